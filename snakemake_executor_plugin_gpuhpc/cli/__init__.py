@@ -1,0 +1,1 @@
+"""The gpuhpc command, one module for each subcommand."""

@@ -1,0 +1,1 @@
+"""The only code on the submit host that touches Snakemake's objects."""

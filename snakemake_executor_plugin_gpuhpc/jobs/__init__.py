@@ -1,0 +1,1 @@
+"""A job from submission to verdict: its record, journal, lifecycle and supervisor."""

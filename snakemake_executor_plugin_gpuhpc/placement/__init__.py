@@ -1,0 +1,1 @@
+"""Pure: resources -> Request -> Placement or reasons -> sbatch options."""

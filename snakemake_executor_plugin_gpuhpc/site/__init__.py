@@ -1,0 +1,1 @@
+"""The site model, its loading and validation, and the GPU catalogue."""

@@ -1,0 +1,1 @@
+"""The code that runs Slurm commands: a builder and a parser for each."""
