@@ -1,0 +1,104 @@
+"""What belongs to a card and not to a site: its names, vendor and nominal memory."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+Vendor = Literal["nvidia", "amd"]
+
+# name:GB, then other spellings. A card made in several sizes has its smallest here, so that a
+# site file which does not say never promises too much.
+_CARDS: dict[Vendor, str] = {
+    "nvidia": """
+        k20:5,k20m k40:12,k40m k80:12 m10:8 m40:12 m60:8 p4:8 p40:24 p100:12 v100:16 t4:16
+        a2:16 a10:24 a10g:24 a16:16 a30:24 a40:48 a100:40 a800:40 l4:24 l20:48 l40:48 l40s:48
+        h20:96 h100:80 h800:80 h200:141 gh200:96 b100:180 b200:180 b300:270 gb200:186 gb300:279
+        titanx:12,gtxtitanx titanxp:12 titanv:12 titanrtx:24,rtxtitan
+        gtx980:4 gtx1070:8 gtx1080:8 gtx1080ti:11 rtx2070:8 rtx2080:8 rtx2080ti:11 rtx3060:12
+        rtx3070:8 rtx3080:10 rtx3080ti:12 rtx3090:24 rtx3090ti:24 rtx4070:12 rtx4080:16
+        rtx4090:24 rtx5080:16 rtx5090:32 p4000:8 p5000:16 p6000:24 gp100:16 gv100:32
+        rtx4000:8 rtx5000:16 rtx6000:24 rtx8000:48
+        a2000:6,rtxa2000 a4000:16,rtxa4000 a4500:20,rtxa4500 a5000:24,rtxa5000
+        a5500:24,rtxa5500 a6000:48,rtxa6000
+        rtx2000ada:16 rtx4000ada:20 rtx4500ada:24 rtx5000ada:32 rtx6000ada:48,ada6000
+        pro6000:96,rtxpro6000
+    """,
+    "amd": """
+        mi25:16 mi50:16 mi60:32 mi100:32 mi210:64 mi250:64 mi250x:64 mi300a:128 mi300x:192
+        mi325x:256 mi350x:288 mi355x:288 w6800:32,prow6800 w7900:48,prow7900
+    """,
+}
+_BRANDS = re.compile(r"^(?:nvidia|amd|tesla|geforce|quadro|instinct|radeon)+(?=.)")
+_FORM = r"pcie|sxm[2-6]?|nvl"
+_MARKETING = r"hbm\de?|generation|blackwell|serveredition"
+_SUFFIX = re.compile(
+    rf"(?P<revision>s(?!xm))?(?:(?P<form>{_FORM})|(?P<slice>[1-7]g(?P<slice_gb>\d+)gb)"
+    rf"|(?P<gb>[1-9]\d{{1,2}})(?:gi?b?)?|mig|{_MARKETING})*"
+)
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    vendor: Vendor
+    memory_mib: int
+
+
+@dataclass(frozen=True)
+class Model:
+    """A spelling taken apart: A100-SXM4-80GB is the family a100, its form and its memory."""
+
+    family: str
+    card: Card | None = None
+    variants: frozenset[str] = frozenset()
+    mig_slice: str | None = None
+    stated_memory_mib: int | None = None
+
+    @property
+    def memory_mib(self) -> int | None:
+        return self.stated_memory_mib or (self.card.memory_mib if self.card else None)
+
+    def accepts(self, offered: "Model", offered_memory_mib: int | None) -> bool:
+        """Whether a rule that names this model is served by the offered one."""
+        return (
+            self.family == offered.family
+            and self.mig_slice == offered.mig_slice
+            and self.stated_memory_mib in (None, offered_memory_mib)
+            and all(any(v.startswith(mine) for v in offered.variants) for mine in self.variants)
+        )
+
+
+def squash(spelling: str) -> str:
+    """Drop what does not matter in a name: case, separators and brands."""
+    return _BRANDS.sub("", re.sub(r"[\W_]+", "", spelling.lower()))
+
+
+@cache
+def _cards_by_spelling() -> dict[str, Card]:
+    cards = {}
+    for vendor, table in _CARDS.items():
+        for entry in table.split():
+            name, _, rest = entry.partition(":")
+            gigabytes, *aliases = rest.split(",")
+            for spelling in (name, re.sub(r"^[rg]tx", "", name), *aliases):
+                cards[spelling] = Card(name, vendor, int(gigabytes) * 1024)
+    return cards
+
+
+@cache
+def identify(spelling: str) -> Model:
+    """Take a spelling apart. One that the catalogue lacks is a family of its own."""
+    text = squash(spelling)
+    for length in range(min(len(text), 16), 1, -1):
+        card = _cards_by_spelling().get(text[:length])
+        if card and (suffix := _SUFFIX.fullmatch(text[length:])):
+            gigabytes = suffix["slice_gb"] or suffix["gb"]
+            return Model(
+                family=card.name,
+                card=card,
+                variants=frozenset(filter(None, (suffix["revision"], suffix["form"]))),
+                mig_slice=suffix["slice"],
+                stated_memory_mib=int(gigabytes) * 1024 if gigabytes else None,
+            )
+    return Model(family=text)
