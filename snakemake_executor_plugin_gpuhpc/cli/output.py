@@ -1,0 +1,40 @@
+"""Tables, JSON and progress, the same way in every subcommand."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.table import Table
+
+_PIPE_WIDTH = 10_000
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """On a terminal cells fold to fit; in a pipe each row is one line. Nothing is ever cut."""
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*("-" if cell is None else str(cell) for cell in row))
+    width = None if sys.stdout.isatty() else _PIPE_WIDTH
+    console = Console(width=width, markup=False, emoji=False, highlight=False)
+    with console.capture() as capture:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[None]:
+    """A spinner on a terminal, else one line. Both go to stderr."""
+    if sys.stderr.isatty():
+        with Console(stderr=True, markup=False).status(doing):
+            yield
+    else:
+        print(f"{doing}...", file=sys.stderr, flush=True)
+        yield
