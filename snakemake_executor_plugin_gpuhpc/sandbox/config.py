@@ -1,0 +1,193 @@
+"""Write a layout as Slurm's configuration files, with this sandbox's paths and ports."""
+
+import ipaddress
+import os
+import pwd
+import random
+import re
+import socket
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from .layout import Layout, expand_names, fields_of
+from .programs import SandboxError
+
+SLURM_CONF = "slurm.conf"
+REGISTRATION_CONF = "registration.conf"
+MUNGE_SOCKET = "munge.sock"
+DATABASE_SOCKET = "mariadb.sock"
+# Below the range from which Linux numbers outgoing connections.
+_PORTS = range(10_000, 32_000)
+# A requeued job waits this long, and a launch that takes longer is refused.
+_CREDENTIAL_SECONDS = 5
+_BEHAVIOUR = {
+    "AuthType": "auth/munge",
+    "ProctrackType": "proctrack/linuxproc",
+    "TaskPlugin": "task/none",
+    "MpiDefault": "none",
+    "SelectType": "select/cons_tres",
+    "SelectTypeParameters": "CR_Core_Memory",
+    "DefMemPerCPU": "100",
+    "SlurmdParameters": "config_overrides",
+    "SchedulerParameters": "batch_sched_delay=0,sched_interval=1,bf_interval=1,sched_min_interval=0",
+    "AccountingStorageType": "accounting_storage/slurmdbd",
+    "AccountingStorageEnforce": "associations,limits,qos",
+    "AccountingStoreFlags": "job_comment",
+    "JobAcctGatherType": "jobacct_gather/linux",
+    "EnforcePartLimits": "ALL",
+    "KillWait": "5",
+    # A busy machine is slow, not broken.
+    "SlurmdTimeout": "0",
+    "BatchStartTimeout": "120",
+    "UnkillableStepTimeout": "300",
+    "ReturnToService": "1",
+    "MailProg": "/bin/true",
+}
+
+
+def current_user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        raise SandboxError(
+            f"Slurm needs a user name, and user id {os.getuid()} has none."
+        ) from None
+
+
+def node_lines(layout: Layout) -> dict[str, str]:
+    """What each node's line says besides its name."""
+    lines, defaults = {}, ""
+    for line in layout.nodes:
+        names, _, rest = line.strip().partition("=")[2].partition(" ")
+        if names.upper() == "DEFAULT":
+            defaults += f" {rest}"
+        else:
+            words = {word.partition("=")[0].lower(): word for word in f"{defaults} {rest}".split()}
+            lines |= dict.fromkeys(expand_names(names), " ".join(words.values()))
+    return lines
+
+
+def write_configuration(layout: Layout, directory: Path) -> None:
+    host = socket.gethostname().partition(".")[0]
+    address, binding = _loopback()
+    nodes = node_lines(layout)
+    controller_port, database_port, *node_ports = _free_ports(2 + len(nodes))
+    gres = [_with_placeholders(line, directory) for line in layout.gres or _gres_lines(nodes)]
+    gres_names = _gres_names(nodes.values())
+    shared = {
+        "SlurmUser": current_user(),
+        "AuthType": "auth/munge",
+        "AuthInfo": f"socket={directory / MUNGE_SOCKET},cred_expire={_CREDENTIAL_SECONDS}",
+        "CommunicationParameters": binding,
+    }
+    own = {
+        "ClusterName": layout.cluster,
+        "SlurmctldHost": f"{host}({address})",
+        "SlurmctldPort": str(controller_port),
+        "SlurmdUser": current_user(),
+        "StateSaveLocation": f"{directory}/state",
+        "SlurmctldPidFile": f"{directory}/slurmctld.pid",
+        "SlurmdSpoolDir": f"{directory}/spool/%n",
+        "SlurmdPidFile": f"{directory}/spool/%n.pid",
+        "SlurmdLogFile": f"{directory}/log/steps-%n.log",
+        "AccountingStorageHost": address,
+        "AccountingStoragePort": str(database_port),
+        "AccountingStoragePass": str(directory / MUNGE_SOCKET),
+        "AccountingStorageTRES": "gres/gpu" if "gpu" in gres_names else "",
+        "GresTypes": ",".join(gres_names),
+        "JobSubmitPlugins": "lua" if layout.job_submit else "",
+    }
+    placed_nodes = [
+        f"NodeName={name} NodeHostname={host} NodeAddr={address} Port={port} {rest}"
+        for (name, rest), port in zip(nodes.items(), node_ports, strict=True)
+    ]
+    settings = (_BEHAVIOUR, shared, own, layout.settings)
+    registration = {"StateSaveLocation": f"{directory}/registration"}
+    database = {
+        "DbdHost": host,
+        "DbdAddr": address,
+        "DbdPort": str(database_port),
+        "PidFile": f"{directory}/slurmdbd.pid",
+        "StorageType": "accounting_storage/mysql",
+        "StorageHost": "localhost",  # to MariaDB's library this means the unix socket
+        "StorageUser": "gpuhpc_sandbox",
+        "StorageLoc": "gpuhpc_sandbox",
+    }
+    files = {
+        SLURM_CONF: [*_lines(*settings), *placed_nodes, *layout.partitions, *layout.extra_lines],
+        REGISTRATION_CONF: [*_lines(*settings, registration), *placed_nodes],
+        "slurmdbd.conf": _lines(shared, database),
+        "gres.conf": gres,
+        "job_submit.lua": [layout.job_submit],
+        "plugstack.conf": [],
+    }
+    for name, lines in files.items():
+        (directory / name).touch(mode=0o600)
+        (directory / name).write_text("".join(f"{line}\n" for line in lines))
+    for folder in ("state", "registration", *(f"spool/{name}" for name in nodes)):
+        (directory / folder).mkdir(parents=True, exist_ok=True)
+
+
+def _lines(*layers: Mapping[str, str]) -> list[str]:
+    latest = {key.lower(): (key, value) for layer in layers for key, value in layer.items()}
+    return [f"{key}={value}" for key, value in latest.values() if value]
+
+
+def _loopback() -> tuple[str, str]:
+    """Slurm listens either everywhere or on the address of the host's name; it offers no third."""
+    try:
+        address = socket.gethostbyname(socket.gethostname())
+    except OSError:
+        return "127.0.0.1", ""
+    if ipaddress.ip_address(address).is_loopback:
+        return address, "NoCtldInAddrAny,NoInAddrAny"
+    return "127.0.0.1", ""
+
+
+def _free_ports(count: int) -> list[int]:
+    ports: list[int] = []
+    for port in random.SystemRandom().sample(_PORTS, len(_PORTS)):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("", port))
+            except OSError:
+                continue
+        ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise SandboxError(f"the sandbox needs {count} free ports and found {len(ports)}.")
+
+
+def _gres_of(node_line: str) -> list[list[str]]:
+    text = re.sub(r"\([^)]*\)", "", fields_of(node_line).get("gres", ""))
+    return [entry.split(":") for entry in text.split(",") if entry]
+
+
+def _gres_names(lines: Iterable[str]) -> list[str]:
+    return sorted({entry[0] for line in lines for entry in _gres_of(line)})
+
+
+def _gres_lines(nodes: Mapping[str, str]) -> Iterator[str]:
+    for node, line in nodes.items():
+        first = 0
+        for name, *details in _gres_of(line):
+            if name == "gpu":
+                count = int(details.pop()) if details and details[-1].isdecimal() else 1
+                kind = f" Type={details[0]}" if details else ""
+                devices = f"[{first}-{first + count - 1}]" if count > 1 else str(first)
+                yield f"NodeName={node} Name=gpu{kind} File=/dev/gpu{devices}"
+                first += count
+
+
+def _with_placeholders(gres_line: str, directory: Path) -> str:
+    """Slurm sets CUDA_VISIBLE_DEVICES only for real devices, so these are links to /dev/null."""
+
+    def placeholders(match: re.Match[str]) -> str:
+        links = [directory / "dev" / Path(device).name for device in expand_names(match[1])]
+        (directory / "dev").mkdir(exist_ok=True)
+        for link in links:
+            if not link.is_symlink():
+                link.symlink_to(os.devnull)
+        return f"File={','.join(map(str, links))}"
+
+    return re.sub(r"(?i)\bFile=(\S+)", placeholders, gres_line)

@@ -1,0 +1,52 @@
+"""The programs that a sandbox is made of, and how to wait for them."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..errors import GpuhpcError
+
+_T = TypeVar("_T")
+_DAEMON_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/libexec")
+_SLURM_CLIENTS = ("sbatch", "srun", "squeue", "scancel", "scontrol", "sinfo", "sacct", "sacctmgr")
+DEBIAN_PACKAGES = {
+    "munged": "munge",
+    "mariadb-install-db": "mariadb-server",
+    "mariadbd": "mariadb-server",
+    "slurmdbd": "slurmdbd slurm-wlm-mysql-plugin",
+    "slurmctld": "slurmctld slurm-wlm-basic-plugins",
+    "slurmd": "slurmd",
+    **dict.fromkeys(_SLURM_CLIENTS, "slurm-client"),
+}
+
+
+class SandboxError(GpuhpcError):
+    """The sandbox cannot start, or cannot do what was asked."""
+
+
+def find_programs() -> dict[str, str]:
+    """Daemons live in folders that an ordinary user's PATH lacks."""
+    if sys.platform != "linux":
+        raise SandboxError("the sandbox needs Linux, as Slurm does.")
+    path = os.pathsep.join((os.environ.get("PATH", os.defpath), *_DAEMON_FOLDERS))
+    found = {name: where for name in DEBIAN_PACKAGES if (where := shutil.which(name, path=path))}
+    if missing := [name for name in DEBIAN_PACKAGES if name not in found]:
+        packages = " ".join(dict.fromkeys(DEBIAN_PACKAGES[name] for name in missing))
+        raise SandboxError(
+            f"the sandbox needs programs that are not installed: {', '.join(missing)}.\n"
+            f"On Debian or Ubuntu: sudo apt-get install {packages}"
+        )
+    return {name: os.path.abspath(where) for name, where in found.items()}
+
+
+def wait_for(condition: Callable[[], _T | None], seconds: float, pause: float = 0.05) -> _T | None:
+    """The condition's first true value, or None when the time is up."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() >= deadline:
+            return None
+        time.sleep(pause)
+    return value
