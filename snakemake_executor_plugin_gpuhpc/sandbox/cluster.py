@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Self
@@ -134,7 +135,12 @@ class Sandbox:
         return Daemons(self._started, Commands(self.environment))
 
     def _preemption(self) -> Preemption:
-        return Preemption(self.run, self.layout.preemptor)
+        return Preemption(self.run, self._run_in_background, self.layout.preemptor)
+
+    def _run_in_background(self, name: str, script: str) -> Callable[[], str | None]:
+        processes = self._started
+        processes.start(name, ["/bin/sh", "-c", script], self.environment)
+        return lambda: None if name in processes.running() else processes.last_words(name)
 
 
 def _stoppable(name: str) -> str:
