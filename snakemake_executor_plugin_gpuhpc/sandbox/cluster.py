@@ -1,5 +1,6 @@
 """A sandbox's life: start it, use it, break it on purpose, remove it."""
 
+import contextlib
 import json
 import os
 import re
@@ -21,7 +22,7 @@ from .programs import SandboxError, find_programs
 _LAYOUT_FILE = "gpuhpc-sandbox.json"
 _PREFIX = "gpuhpc-"
 # A unix socket's path holds 107 bytes, and Slurm puts a node's name in it twice.
-_LONGEST_PARENT = 20
+_LONGEST_PARENT = 12
 _STOPPABLE = ("slurmctld", "slurmdbd")
 
 
@@ -42,12 +43,23 @@ class Sandbox:
         except (OSError, ValueError):
             is_ours = False
         if not is_ours or Path(slurm_conf).name != SLURM_CONF:
-            raise SandboxError(f"{slurm_conf} is not the slurm.conf of a sandbox of yours.")
+            raise SandboxError(f"{slurm_conf} is not the slurm.conf of a running sandbox of yours.")
         for key, value in saved.items():
             saved[key] = tuple(value) if isinstance(value, list) else value
         sandbox = cls(Layout(**saved))
         sandbox._processes = Processes(directory)
         return sandbox
+
+    @classmethod
+    def running(cls) -> list[Self]:
+        """This user's sandboxes, whichever process started them."""
+        sandboxes = []
+        for slurm_conf in sorted(_parent_directory().glob(f"{_PREFIX}*/{SLURM_CONF}")):
+            with contextlib.suppress(SandboxError):
+                sandbox = cls.attach(slurm_conf)
+                sandbox._started.running()
+                sandboxes.append(sandbox)
+        return sandboxes
 
     def __enter__(self) -> Self:
         return self.start()
@@ -73,7 +85,7 @@ class Sandbox:
         if self._processes:
             raise SandboxError("the sandbox is already running.")
         find_programs()
-        self._processes = Processes(_private_directory())
+        self._processes = Processes(Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_parent_directory())))
         try:
             self._processes.start_keeper()
             (self.directory / _LAYOUT_FILE).write_text(json.dumps(asdict(self.layout), indent=2))
@@ -90,7 +102,12 @@ class Sandbox:
             processes.end_all()
             shutil.rmtree(processes.directory, ignore_errors=True)
 
+    @property
+    def is_detached(self) -> bool:
+        return self._started.is_detached()
+
     def detach(self) -> None:
+        """Let the sandbox outlive this process."""
         self._started.detach()
 
     def run(self, *argv: str) -> str:
@@ -149,7 +166,7 @@ def _stoppable(name: str) -> str:
     return name
 
 
-def _private_directory() -> Path:
+def _parent_directory() -> Path:
     parent = tempfile.gettempdir()
     suits_slurm = len(parent) <= _LONGEST_PARENT and re.fullmatch(r"[\w/.-]+", parent, re.ASCII)
-    return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent if suits_slurm else "/tmp"))
+    return Path(parent if suits_slurm else "/tmp")

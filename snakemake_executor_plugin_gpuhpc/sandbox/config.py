@@ -18,7 +18,7 @@ MUNGE_SOCKET = "munge.sock"
 DATABASE_SOCKET = "mariadb.sock"
 # Below the range from which Linux numbers outgoing connections.
 _PORTS = range(10_000, 32_000)
-# A requeued job waits this long, and a launch that takes longer is refused.
+# A requeued job waits this long. Slurm accepts no less.
 _CREDENTIAL_SECONDS = 5
 _BEHAVIOUR = {
     "AuthType": "auth/munge",
@@ -29,7 +29,9 @@ _BEHAVIOUR = {
     "SelectTypeParameters": "CR_Core_Memory",
     "DefMemPerCPU": "100",
     "SlurmdParameters": "config_overrides",
-    "SchedulerParameters": "batch_sched_delay=0,sched_interval=1,bf_interval=1,sched_min_interval=0",
+    "SchedulerParameters": (
+        "batch_sched_delay=0,sched_interval=1,bf_interval=1,sched_min_interval=0"
+    ),
     "AccountingStorageType": "accounting_storage/slurmdbd",
     "AccountingStorageEnforce": "associations,limits,qos",
     "AccountingStoreFlags": "job_comment",
@@ -56,7 +58,8 @@ def current_user() -> str:
 
 def node_lines(layout: Layout) -> dict[str, str]:
     """What each node's line says besides its name."""
-    lines, defaults = {}, ""
+    lines: dict[str, str] = {}
+    defaults = ""
     for line in layout.nodes:
         names, _, rest = line.strip().partition("=")[2].partition(" ")
         if names.upper() == "DEFAULT":
@@ -87,8 +90,8 @@ def write_configuration(layout: Layout, directory: Path) -> None:
         "SlurmdUser": current_user(),
         "StateSaveLocation": f"{directory}/state",
         "SlurmctldPidFile": f"{directory}/slurmctld.pid",
-        "SlurmdSpoolDir": f"{directory}/spool/%n",
-        "SlurmdPidFile": f"{directory}/spool/%n.pid",
+        "SlurmdSpoolDir": f"{directory}/n/%n",
+        "SlurmdPidFile": f"{directory}/n/%n.pid",
         "SlurmdLogFile": f"{directory}/log/steps-%n.log",
         "AccountingStorageHost": address,
         "AccountingStoragePort": str(database_port),
@@ -124,7 +127,7 @@ def write_configuration(layout: Layout, directory: Path) -> None:
     for name, lines in files.items():
         (directory / name).touch(mode=0o600)
         (directory / name).write_text("".join(f"{line}\n" for line in lines))
-    for folder in ("state", "registration", *(f"spool/{name}" for name in nodes)):
+    for folder in ("state", "registration", *(f"n/{name}" for name in nodes)):
         (directory / folder).mkdir(parents=True, exist_ok=True)
 
 

@@ -57,7 +57,6 @@ class Daemons:
 
     def start_slurmdbd(self) -> None:
         self._start("slurmdbd", "slurmdbd", "-D")
-        self._wait("slurmdbd", lambda: self._says("slurmdbd", "slurmdbd version"))
         self._wait("slurmdbd", lambda: self._output("sacctmgr", "-nP", "show", "tres"))
 
     def start_slurmctld(self) -> None:

@@ -57,7 +57,11 @@ class Keeper:
             self.lifeline = []
         elif request["do"] == "quit":
             self.clear()
-        return {"running": self.running, "exit_codes": self.exit_codes}
+        return {
+            "running": self.running,
+            "exit_codes": self.exit_codes,
+            "detached": not self.lifeline,
+        }
 
     def start(self, name: str, argv: list[str], environment: dict[str, str]) -> None:
         log = self.directory / "log" / f"{name}.log"

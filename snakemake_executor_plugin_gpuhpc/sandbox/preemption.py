@@ -44,7 +44,7 @@ class Preemption:
         run_in_background: Callable[[str, str], Callable[[], str | None]],
         options: Sequence[str],
     ) -> None:
-        """`run_in_background(name, script)` gives a probe: the script's output once it has ended."""
+        """`run_in_background(name, script)` gives a probe: the script's output once it ends."""
         self._run = run
         self._run_in_background = run_in_background
         self._options = options

@@ -60,8 +60,10 @@ class Processes:
     def last_words(self, name: str, lines: int = 8) -> str:
         return "\n".join(self._log(name).read_text(errors="replace").splitlines()[-lines:])
 
+    def is_detached(self) -> bool:
+        return bool(self._ask(do="report")["detached"])
+
     def detach(self) -> None:
-        """Let the sandbox outlive this process."""
         self._ask(do="detach")
         self._let_go()
 

@@ -11,7 +11,17 @@ from ..errors import GpuhpcError
 
 _T = TypeVar("_T")
 _DAEMON_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/libexec")
-_SLURM_CLIENTS = ("sbatch", "srun", "salloc", "squeue", "scancel", "scontrol", "sinfo", "sacct", "sacctmgr")
+_SLURM_CLIENTS = (
+    "sbatch",
+    "srun",
+    "salloc",
+    "squeue",
+    "scancel",
+    "scontrol",
+    "sinfo",
+    "sacct",
+    "sacctmgr",
+)
 DEBIAN_PACKAGES = {
     "munged": "munge",
     "mariadb-install-db": "mariadb-server",

@@ -1,0 +1,54 @@
+"""Run the user's command so that it, and not the sandbox around it, handles Ctrl-C first."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+
+ENDING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+KILLED_BY_SIGNAL = 128
+_PATIENCE_SECONDS = 60
+_SENT_BY_THE_TERMINAL = 0x80  # SI_KERNEL
+_PR_SET_PDEATHSIG = 1
+
+
+def run_in_foreground(argv: Sequence[str], environment: Mapping[str, str]) -> int:
+    """The exit code, as a shell reports it. Each signal reaches the command exactly once."""
+    watched = {*ENDING_SIGNALS, signal.SIGCHLD}
+    shares_terminal = _owns_terminal()
+    libc = ctypes.CDLL(None)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+
+    def in_child() -> None:
+        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    try:
+        command = subprocess.Popen(
+            argv, env=environment, preexec_fn=in_child, process_group=None if shares_terminal else 0
+        )
+        send = os.kill if shares_terminal else os.killpg
+        deadline = float("inf")
+        while command.poll() is None:
+            received = signal.sigtimedwait(watched, 1)
+            with contextlib.suppress(ProcessLookupError):
+                if received and received.si_signo != signal.SIGCHLD:
+                    deadline = min(deadline, time.monotonic() + _PATIENCE_SECONDS)
+                    if not (shares_terminal and received.si_code == _SENT_BY_THE_TERMINAL):
+                        send(command.pid, received.si_signo)
+                if time.monotonic() > deadline:
+                    send(command.pid, signal.SIGKILL)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return command.returncode if command.returncode >= 0 else KILLED_BY_SIGNAL - command.returncode
+
+
+def _owns_terminal() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,304 @@
+"""The sandbox: layouts without Slurm, then one cluster through the API and one through the CLI."""
+
+import os
+import signal
+import stat
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+import pytest
+
+from snakemake_executor_plugin_gpuhpc.cli.main import main
+from snakemake_executor_plugin_gpuhpc.sandbox import Layout, Sandbox, SandboxError, layout_of
+from snakemake_executor_plugin_gpuhpc.sandbox import config as sandbox_config
+from snakemake_executor_plugin_gpuhpc.sandbox import programs as sandbox_programs
+from snakemake_executor_plugin_gpuhpc.sandbox.layout import expand_names, fields_of
+from snakemake_executor_plugin_gpuhpc.sandbox.processes import Processes
+from snakemake_executor_plugin_gpuhpc.site.load import load_site
+from snakemake_executor_plugin_gpuhpc.site.model import Site
+
+GPUHPC = str(Path(sys.executable).with_name("gpuhpc"))
+EVERY_RULE = {
+    "format": 1,
+    "name": "strict",
+    "dialect": {"constraint_prefix": "KEEP:"},
+    "account": {"pattern": "cpu_*"},
+    "gpu_account": {"pattern": "gpu_*", "example": "gpu_lab"},
+    "nodes": {
+        "small": {"model": "a30", "gpus": 4, "features": ["small"], "max_cores_per_gpu": 2},
+        "big": {"model": "h200", "gpus": 8, "features": ["big"], "gres_type": "h200", "count": 1},
+        "whole": {"model": "a100", "gpus": 2, "count": 1},
+    },
+    "routes": {
+        "gpu": {
+            "partition": "gpu",
+            "nodes": ["small", "big"],
+            "min_gpus_per_node": {"big": 4},
+            "qos_by_time": {"short": "1h", "long": "2d"},
+            "cluster": "east",
+        },
+        "spare": {"partition": "spare", "nodes": ["big"], "preemptible": True, "max_gpus": 2},
+        "whole": {
+            "partition": "whole",
+            "nodes": ["whole"],
+            "dialect": {"gpu_flag": "none", "cpu_flag": "none", "task_flag": "none"},
+        },
+    },
+}
+
+
+def by_name(lines: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    return {line.split()[0].partition("=")[2]: fields_of(line) for line in lines}
+
+
+def until(condition: Callable[[], Any]) -> Any:
+    value = sandbox_programs.wait_for(condition, 60, pause=0.1)
+    assert value, "the condition never held"
+    return value
+
+
+def processes_of(directory: Path) -> list[psutil.Process]:
+    """The keeper and all its descendants."""
+    database = psutil.Process(Processes(directory).running()["mariadbd"])
+    keeper = database.parent()
+    assert keeper
+    return [keeper, *keeper.children(recursive=True)]
+
+
+def all_ended(processes: list[psutil.Process]) -> bool:
+    try:
+        return all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in processes)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_names_expand_as_slurm_expands_them() -> None:
+    assert expand_names("a[08-10,12],b,c[1]x") == ["a08", "a09", "a10", "a12", "b", "c1x"]
+
+
+def test_preemption_by_partition_touches_only_preemptible_routes() -> None:
+    layout = layout_of(load_site("hyperion"), grace_seconds=20)
+    partitions = by_name(layout.partitions)
+    assert layout.settings["PreemptType"] == "preempt/partition_prio"
+    assert partitions["general"]["preemptmode"] == "OFF"
+    assert partitions["general"]["default"] == "YES"
+    assert partitions["preemption-gpu"]["preemptmode"] == "REQUEUE"
+    assert partitions["preemption-gpu"]["gracetime"] == "20"
+    assert partitions["preemption-gpu"]["nodes"] == "a100-sxm4-1,a100-sxm4-2"
+
+
+def test_routes_that_share_a_partition_are_preempted_by_qos() -> None:
+    layout = layout_of(load_site("icer"))
+    assert layout.settings["PreemptType"] == "preempt/qos"
+    assert any("normal" in line and "Preempt=scavenger" in line for line in layout.accounting)
+
+
+def test_a_site_with_no_preemptible_route_has_no_preemption() -> None:
+    layout = layout_of(load_site("uantwerp"), accounts=["ap_more"])
+    assert "PreemptType" not in layout.settings
+    assert not layout.preemptor
+    assert by_name(layout.partitions)["pascal_gpu"]["defcpupergpu"] == "14"
+    assert "add account ap_example,ap_more" in layout.accounting
+
+
+def test_nodes_follow_hosts_counts_and_card_size() -> None:
+    assert set(by_name(layout_of(load_site("racc2")).nodes)) == {
+        *("cpu-1", "cpu-2"),
+        *(f"racc2-gpu-{number}" for number in range(4)),
+    }
+    nodes = by_name(layout_of(load_site("accre")).nodes)
+    assert "a4000x4-2" not in nodes
+    weights = [int(nodes[name]["weight"]) for name in ("cpu-1", "turing-1", "a6000x2-1")]
+    assert weights == sorted(set(weights))
+
+
+def test_an_account_must_be_one_name() -> None:
+    with pytest.raises(SandboxError, match="cannot be an account"):
+        layout_of(load_site("accre"), accounts=["two words"])
+
+
+def test_written_lines_get_ports_placeholders_and_overrides(tmp_path: Path) -> None:
+    layout = Layout(
+        nodes=("NodeName=g[1-2] CPUs=4 Gres=gpu:t4:2",),
+        gres=("NodeName=g[1-2] Name=gpu Type=t4 File=/dev/nvidia[0-1]",),
+        settings={"killwait": "9"},
+    )
+    sandbox_config.write_configuration(layout, tmp_path)
+    lines = (tmp_path / "slurm.conf").read_text().splitlines()
+    assert [line for line in lines if line.lower().startswith("killwait")] == ["killwait=9"]
+    assert len({fields_of(line)["port"] for line in lines if line.startswith("NodeName")}) == 2
+    assert str(tmp_path / "dev/nvidia1") in (tmp_path / "gres.conf").read_text()
+    assert (tmp_path / "dev/nvidia1").resolve() == Path(os.devnull)
+
+
+def test_missing_programs_come_with_their_packages(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setitem(sandbox_programs.DEBIAN_PACKAGES, "absent-daemon", "its-package")
+    with pytest.raises(SandboxError, match=r"absent-daemon.\n.*apt-get install its-package"):
+        Sandbox(Layout(nodes=())).start()
+
+
+@pytest.mark.parametrize("action", ["down", "preempt"])
+def test_another_clusters_configuration_is_refused(
+    action: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
+    (tmp_path / "slurm.conf").touch()
+    monkeypatch.setenv("SLURM_CONF", str(tmp_path / "slurm.conf"))
+    assert main(["sandbox", action]) == 2
+    assert "not the slurm.conf of a running sandbox" in capsys.readouterr().err
+    assert (tmp_path / "slurm.conf").exists()
+
+
+@pytest.mark.parametrize("words", ["up", "icer", "down icer", "icer --fast -- true", "up icer x"])
+def test_wrong_usage_starts_nothing(words: str, capsys: pytest.CaptureFixture[str]) -> None:
+    assert main(["sandbox", *words.split()]) == 2
+    assert "Starting" not in capsys.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def sandbox() -> Iterator[Sandbox]:
+    """Its first ports collide, so that every run also proves the second try."""
+    free_ports = sandbox_config._free_ports
+    collide = iter([True])
+
+    def ports(count: int) -> list[int]:
+        chosen = free_ports(count)
+        return [*chosen[:-1], chosen[0]] if next(collide, False) else chosen
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sandbox_config, "_free_ports", ports)
+        started = Sandbox(layout_of(Site.model_validate(EVERY_RULE))).start()
+    directory = started.directory
+    yield started
+    processes = processes_of(directory)
+    started.stop()
+    assert not directory.exists()
+    until(lambda: all_ended(processes))
+
+
+def submit(sandbox: Sandbox, options: str, script: str = "sleep 300") -> str:
+    argv = ("sbatch", "--parsable", "--output=/dev/null", *options.split(), f"--wrap={script}")
+    return sandbox.run(*argv).strip().partition(";")[0]
+
+
+def state(sandbox: Sandbox, job: str) -> str:
+    return sandbox.run("squeue", "-h", "--states=all", f"--jobs={job}", "--format=%T").strip()
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("", "must name an account"),
+        ("-A cpu_sandbox -p gpu -q short --gres=gpu:1", r"matches gpu_\*"),
+        ("-A gpu_lab -p gpu -q short --gres=gpu:1 -t 61", "QOSMaxWallDurationPerJobLimit"),
+        ("-A gpu_lab -p gpu -q short --gres=gpu:1 -c 3", "at least 4|at most 2 cores"),
+        ("-A gpu_lab -p gpu -q short --gres=gpu:h200:1", "node configuration is not available"),
+        ("-A gpu_lab -p spare --gpus=3", "QOSMaxGRESPerJob"),
+        ("-A gpu_lab -p whole --gpus=1", "GPU options are not accepted"),
+        ("-A gpu_lab -p whole -c 2", "--cpus-per-task is not accepted"),
+        ("-A gpu_lab -p whole -n 1", "--ntasks and"),
+    ],
+)
+def test_the_sites_rules_are_enforced(sandbox: Sandbox, options: str, reason: str) -> None:
+    with pytest.raises(SandboxError, match=reason):
+        submit(sandbox, options)
+
+
+@pytest.mark.parametrize(
+    ("options", "node_and_gpus"),
+    [
+        ("-p gpu -q short --gres=gpu:2 -c 4 --threads-per-core=1", ["small-1", "0,1"]),
+        ("-p gpu -q long --gpus=4 -C KEEP:big --clusters=east", ["big-1", "0,1,2,3"]),
+        ("-p whole -N 1", ["whole-1"]),
+    ],
+)
+def test_jobs_get_their_node_and_gpus(
+    sandbox: Sandbox, options: str, node_and_gpus: list[str], tmp_path: Path
+) -> None:
+    seen = tmp_path / "seen"
+    script = f"echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES > {seen}"
+    job = submit(sandbox, f"-A gpu_lab {options}", script)
+    until(lambda: state(sandbox, job) == "COMPLETED")
+    assert seen.read_text().split() == node_and_gpus
+
+
+def test_steps_run_across_nodes(sandbox: Sandbox, tmp_path: Path) -> None:
+    script = f"srun --overlap --mpi=pmi2 printenv SLURMD_NODENAME > {tmp_path}/seen"
+    job = submit(sandbox, "-A cpu_sandbox -N 2", script)
+    until(lambda: state(sandbox, job) == "COMPLETED")
+    assert sorted((tmp_path / "seen").read_text().split()) == ["cpu-1", "cpu-2"]
+
+
+def test_one_task_among_its_like_is_preempted(sandbox: Sandbox) -> None:
+    array = submit(sandbox, "-A gpu_lab -p spare --gpus=1 --array=0-3")
+    until(lambda: len(sandbox.preemptible_jobs()) == 4)
+    sandbox.preempt(f"{array}_2")
+    query = ("sacct", "-nPXD", f"--jobs={array}", "--format=jobid,state")
+    until(lambda: f"{array}_2|PREEMPTED" in sandbox.run(*query))
+    until(lambda: len(sandbox.preemptible_jobs()) == 4)
+    assert sandbox.run(*query).count("PREEMPTED") == 1
+    assert "sandbox-preemptor" not in sandbox.run("squeue", "-a", "--format=%j")
+    sandbox.run("scancel", array)
+
+
+def test_only_running_preemptible_jobs_are_preempted(sandbox: Sandbox) -> None:
+    ordinary = submit(sandbox, "-A cpu_sandbox")
+    held = submit(sandbox, "-A gpu_lab -p spare --gpus=1 --hold")
+    until(lambda: state(sandbox, ordinary) == "RUNNING")
+    for job, reason in ((ordinary, "not preemptible"), (held, "PENDING"), ("9999", "no such job")):
+        with pytest.raises(SandboxError, match=reason):
+            sandbox.preempt(job)
+
+
+def test_a_job_outlives_outages_but_not_its_node(sandbox: Sandbox) -> None:
+    job = submit(sandbox, "-A cpu_sandbox --no-requeue --nodelist=cpu-2")
+    until(lambda: state(sandbox, job) == "RUNNING")
+    sandbox.stop_daemon("slurmdbd")
+    with pytest.raises(SandboxError):
+        sandbox.run("sacct")
+    sandbox.start_daemon("slurmdbd")
+    sandbox.stop_daemon("slurmctld")
+    sandbox.start_daemon("slurmctld")
+    assert state(sandbox, job) == "RUNNING"
+    sandbox.fail_node("cpu-2")
+    until(lambda: state(sandbox, job) == "NODE_FAIL")
+    sandbox.resume_node("cpu-2")
+    again = submit(sandbox, "-A cpu_sandbox --nodelist=cpu-2", "true")
+    until(lambda: state(sandbox, again) == "COMPLETED")
+
+
+def test_the_folder_and_the_database_are_private(sandbox: Sandbox) -> None:
+    assert stat.S_IMODE(sandbox.directory.stat().st_mode) == 0o700
+    database = psutil.Process(Processes(sandbox.directory).running()["mariadbd"])
+    connections = getattr(database, "net_connections", None) or database.connections
+    assert not connections("inet")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_however_the_command_ends(ending: signal.Signals, tmp_path: Path) -> None:
+    script = f"""
+        trap 'squeue -h -o %T > cleaned; exit 7' INT
+        sbatch -p gpuscavenger --gres=gpu:1 --wrap 'touch started; sleep 300'
+        until [ -e started ]; do sleep 0.1; done
+        {GPUHPC} sandbox preempt --wait 60 && echo "$SLURM_CONF" > ready
+        while :; do sleep 0.1 & wait; done
+    """
+    argv = [GPUHPC, "sandbox", "racc2", "--grace", "60", "--", "bash", "-c", script]
+    with subprocess.Popen(argv, cwd=tmp_path, start_new_session=True) as owner:
+        try:
+            ready = tmp_path / "ready"
+            directory = Path(until(lambda: ready.exists() and ready.read_text())).parent
+            processes = processes_of(directory)
+            assert "slurmstepd" in {process.name() for process in processes}
+            owner.send_signal(ending)
+            code = owner.wait(60)
+        finally:
+            owner.kill()
+    if ending == signal.SIGINT:
+        assert code == 7
+        assert "RUNNING" in (tmp_path / "cleaned").read_text()
+        assert not directory.exists()
+    until(lambda: not directory.exists() and all_ended(processes))
