@@ -7,4 +7,4 @@ jobs: 1000
 rerun-incomplete: true        # lets a restarted run re-attach to its jobs
 latency-wait: 60              # outputs can take this long to show over NFS
 scheduler: greedy             # Slurm does the scheduling; no solver needed
-max-jobs-per-timespan: 10000/0s  # gpuhpc paces sbatch itself, and sends like jobs as one array
+max-jobs-per-timespan: 10000/1s  # gpuhpc paces sbatch itself, and sends like jobs as one array

@@ -1,0 +1,89 @@
+"""Spell a job's shape in a site's dialect."""
+
+from collections.abc import Iterator
+
+from ..site.model import Dialect
+from .fitting import Fit, comes_with_cores
+from .request import ALL_MEMORY, Request
+
+
+def shape_options(request: Request, fit: Fit, dialect: Dialect, gres_type: str | None) -> list[str]:
+    return [
+        *_gpus(request, dialect, gres_type),
+        *_tasks(request, dialect),
+        *_cores(request, fit, dialect),
+        *_memory(request, fit, dialect),
+        *([f"--time={fit.minutes}"] if fit.minutes else []),
+    ]
+
+
+def step_environment(request: Request, fit: Fit, dialect: Dialect) -> dict[str, str]:
+    """What a plain `srun` in the rule needs so that each rank gets its share."""
+    environment = {}
+    if dialect.task_flag == "none":
+        environment["SLURM_NTASKS"] = str(request.tasks)
+    if any(option.startswith("--cpus-per-task") for option in _cores(request, fit, dialect)):
+        environment["SRUN_CPUS_PER_TASK"] = str(fit.cores)  # 22.05 and 23.02 do not inherit it
+    if request.gpus_per_task:
+        # A typed --gpus-per-task leaves the ranks with no device unless they are bound.
+        environment["SLURM_GPU_BIND"] = f"per_task:{request.gpus_per_task}"
+    return environment
+
+
+def _gpus(request: Request, dialect: Dialect, gres_type: str | None) -> Iterator[str]:
+    typed = f"{gres_type}:" if gres_type else ""
+    gres = list(request.other_gres)
+    if not request.gpus or dialect.gpu_flag == "none":
+        pass
+    elif dialect.gpu_flag == "gres":
+        gres.insert(0, f"gpu:{typed}{request.gpus_per_node}")
+    elif request.gpus_per_task and dialect.gpu_flag == "gpus" and dialect.task_flag != "none":
+        yield f"--gpus-per-task={typed}{request.gpus_per_task}"
+    elif dialect.gpu_flag == "gpus" and request.nodes == 1:
+        yield f"--gpus={typed}{request.gpus}"
+    else:
+        yield f"--gpus-per-node={typed}{request.gpus_per_node}"
+    if gres:
+        yield f"--gres={','.join(gres)}"
+
+
+def _tasks(request: Request, dialect: Dialect) -> Iterator[str]:
+    if not request.spread:
+        yield f"--nodes={request.nodes}"  # or Slurm may spread the GPUs out of the program's sight
+    if dialect.task_flag == "none":
+        return
+    is_even = not request.spread and request.tasks % request.nodes == 0
+    if is_even and (request.nodes > 1 or dialect.task_flag == "ntasks-per-node"):
+        yield f"--ntasks-per-node={request.tasks_per_node}"
+    else:
+        yield f"--ntasks={request.tasks}"
+
+
+def _cores(request: Request, fit: Fit, dialect: Dialect) -> Iterator[str]:
+    if dialect.cpu_flag == "none" or comes_with_cores(request, fit.way):
+        return
+    if request.gpus and (request.cpus_per_gpu or dialect.cpu_flag == "cpus-per-gpu"):
+        share = -(-fit.cores * request.tasks_per_node // request.gpus_per_node)
+        yield f"--cpus-per-gpu={max(share, request.cpus_per_gpu or 0)}"
+    else:
+        yield f"--cpus-per-task={fit.cores}"
+
+
+def _memory(request: Request, fit: Fit, dialect: Dialect) -> Iterator[str]:
+    cores = comes_with_cores(request, fit.way) or fit.cores * request.tasks_per_node
+    needed = request.node_memory_mib(cores)
+    style = dialect.memory_flag
+    if style == "none":
+        return
+    if request.mem_mib == ALL_MEMORY:
+        yield "--mem=0"
+    elif not needed:
+        return
+    elif style == "any" and (request.mem_per_gpu_mib or 0) * request.gpus_per_node == needed:
+        yield f"--mem-per-gpu={request.mem_per_gpu_mib}M"
+    elif style == "mem-per-cpu" or (
+        style == "any" and (request.mem_per_cpu_mib or 0) * cores == needed
+    ):
+        yield f"--mem-per-cpu={-(-needed // cores)}M"
+    else:
+        yield f"--mem={needed}M"

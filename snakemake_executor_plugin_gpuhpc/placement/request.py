@@ -1,0 +1,98 @@
+"""What a job needs, in no site's dialect."""
+
+import math
+from dataclasses import dataclass, field
+
+from ..units import format_mib, format_minutes
+
+ALL_MEMORY = 0  # Slurm's --mem=0
+
+
+@dataclass(frozen=True)
+class Request:
+    gpus: int = 0  # for the whole job
+    models: tuple[str, ...] = ()
+    gpu_mem_mib: int | None = None
+    vendor: str | None = None
+    cpu_arch: str | None = None
+    preemptible: bool | None = None
+
+    nodes: int = 1
+    tasks: int = 1  # for the whole job
+    spread: bool = False  # Slurm may put the tasks on as many nodes as it likes
+    gpus_per_task: int | None = None
+    threads: int = 1
+    cpus_per_task: int | None = None
+    cpus_per_gpu: int | None = None
+    mem_mib: int | None = None  # for each node
+    mem_per_cpu_mib: int | None = None
+    mem_per_gpu_mib: int | None = None
+
+    minutes: int | None = None
+    resumable: bool = False
+    slice_minutes: int | None = None
+    checkpoint_signal: str | None = None
+    checkpoint_seconds: int | None = None
+
+    partition: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    cluster: str | None = None
+    reservation: str | None = None
+    other_gres: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def gpus_per_node(self) -> int:
+        return self.gpus // self.nodes
+
+    @property
+    def tasks_per_node(self) -> int:
+        return 1 if self.spread else math.ceil(self.tasks / self.nodes)
+
+    @property
+    def exact_cores(self) -> int | None:
+        """Cores for each task, where the rule insists on a number."""
+        if self.cpus_per_gpu:
+            return max(1, self.cpus_per_gpu * self.gpus_per_node // self.tasks_per_node)
+        return self.cpus_per_task
+
+    def node_memory_mib(self, cores_per_node: int) -> int:
+        """The most that any of the memory resources asks of one node; 0 if none does."""
+        return max(
+            self.mem_mib or 0,
+            (self.mem_per_cpu_mib or 0) * cores_per_node,
+            (self.mem_per_gpu_mib or 0) * self.gpus_per_node,
+        )
+
+    def describe(self) -> str:
+        """As a rule would write it."""
+        values = {
+            "gpu": self.gpus or None,
+            "gpu_model": ",".join(self.models) or None,
+            "gpu_mem": self.gpu_mem_mib and format_mib(self.gpu_mem_mib),
+            "gpu_manufacturer": self.vendor,
+            "cpu_arch": self.cpu_arch,
+            "nodes": self.nodes if self.nodes > 1 else None,
+            "tasks": self.tasks if self.tasks > self.nodes else None,
+            "cpus_per_task": self.cpus_per_task,
+            "cpus_per_gpu": self.cpus_per_gpu,
+            "mem_mb": self.mem_mib,
+            "mem_mb_per_cpu": self.mem_per_cpu_mib,
+            "mem_mb_per_gpu": self.mem_per_gpu_mib,
+            "runtime": self.minutes and format_minutes(self.minutes),
+            "preemptible": self.preemptible,
+            "slurm_partition": self.partition,
+            "qos": self.qos,
+            "constraint": self.constraint,
+        }
+        said = (
+            f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
+            for name, value in values.items()
+            if value is not None
+        )
+        return ", ".join(said) or "a CPU job"
