@@ -1,0 +1,81 @@
+"""The accounting record of jobs: one row for each time that a job was queued."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from .commands import Commands, cluster_option
+from .states import epoch, node_list
+
+_IDS_PER_QUERY = 10_000  # one argument may hold 128 KiB
+_FIELDS = "JobID,State,ExitCode,NodeList,Submit,Start,End,ElapsedRaw,Partition,JobName,SubmitLine"
+_FIXED_FIELDS = 9  # the name and the submit line may hold the separator themselves
+_JOB_ID = re.compile(r"(\d+)(?:_(\d+)|_\[([\d,:-]+)(?:%\d+)?\])?")
+
+
+class AccountRow(NamedTuple):
+    state: str
+    cancelled_by: str = ""
+    exit_code: str = ""
+    nodes: str = ""
+    submit: int | None = None
+    start: int | None = None
+    end: int | None = None
+    elapsed: int = 0
+    partition: str = ""
+    label: str = ""  # name and submit line; either may hold our token
+
+
+def id_options(job_ids: Collection[str]) -> Iterator[str]:
+    """Arrays are asked for whole, since a pending task has no row of its own."""
+    parents = sorted({job_id.partition("_")[0] for job_id in job_ids})
+    for first in range(0, len(parents), _IDS_PER_QUERY):
+        yield f"--jobs={','.join(parents[first : first + _IDS_PER_QUERY])}"
+
+
+def query_history(
+    commands: Commands, cluster: str | None, job_ids: Collection[str]
+) -> dict[str, list[AccountRow]]:
+    """Asking by id needs no time window, so midnight and time zones cannot hide a job."""
+    argv = ["sacct", *cluster_option(cluster), "-X", "-D", "-n", "-P", f"--format={_FIELDS}"]
+    return parse_history("".join(commands.output([*argv, ids]) for ids in id_options(job_ids)))
+
+
+def parse_history(text: str) -> dict[str, list[AccountRow]]:
+    """Each job's rows, the oldest first."""
+    history = defaultdict(list)
+    for line in text.split("\n"):
+        cells = line.split("|", _FIXED_FIELDS)
+        if len(cells) <= _FIXED_FIELDS or not (match := _JOB_ID.fullmatch(cells[0])):
+            continue
+        _, status, exit_code, nodes, submit, start, end, elapsed, partition, label = cells
+        state, _, cancelled_by = status.partition(" by ")
+        row = AccountRow(
+            state.rstrip("+"),
+            cancelled_by,
+            exit_code,
+            node_list(nodes),
+            epoch(submit),
+            epoch(start),
+            epoch(end),
+            epoch(elapsed) or 0,
+            partition,
+            label,
+        )
+        if row.state != "RESIZING":
+            for job_id in _expand(match):
+                history[job_id].append(row)
+    for rows in history.values():
+        rows.sort(key=lambda row: (row.submit or 0, row.end is None))
+    return dict(history)
+
+
+def _expand(match: re.Match[str]) -> Iterator[str]:
+    parent, _, ranges = match.groups()
+    if ranges is None:
+        yield match[0]
+        return
+    for first, last, step in re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", ranges):
+        for index in range(int(first), int(last or first) + 1, int(step or 1)):
+            yield f"{parent}_{index}"

@@ -1,0 +1,100 @@
+"""Submit a job, or ask when it would start, and tell what sbatch's reply really means."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+from pathlib import Path
+
+from .commands import Commands, Reply
+
+
+class Outcome(Enum):
+    ACCEPTED = auto()
+    REFUSED = auto()
+    NO_ACCESS = auto()  # refused for this account or partition; another may do
+    CAPPED = auto()  # too many jobs are queued; no job was made
+    BUSY = auto()  # no job was made; try later
+    ARRAY_TOO_LARGE = auto()
+    LOST = auto()  # the job may or may not exist, and is worth sending again if not
+    UNCLEAR = auto()  # the job may exist; if not, take the reply as a refusal
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: Outcome
+    text: str = ""
+    job_id: str | None = None
+    cluster: str | None = None
+    start: float | None = None
+
+
+# The first match decides. The general policy line always mentions the submit limit, so a cap is
+# known only by the MaxSubmit or GrpSubmit line before it.
+_MEANINGS = {
+    Outcome.LOST: r"timed out|Zero Bytes were|\((send|receive|shutdown) failure\)"
+    r"|Connection reset|Message (send|receive) failure|Unexpected message",
+    Outcome.CAPPED: r"MaxSubmit|GrpSubmit",
+    Outcome.BUSY: r"connect failure|temporarily unavailable|temporarily unable|try again"
+    r"|Rate limit exceeded|standby mode|submissions disabled|partition not available"
+    r"|Problem talking to the database|open persistent connection",
+    Outcome.ARRAY_TOO_LARGE: r"Invalid job array specification",
+    Outcome.NO_ACCESS: r"Invalid account|Invalid partition|not permitted to use|Access/permission"
+    r"|Multiple partition",
+    Outcome.REFUSED: r"submission failed|allocation failure|Invalid|unrecognized option"
+    r"|mutually exclusive|too long",
+}
+_JOB_ID = re.compile(r"^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$", re.M)
+_START = re.compile(r"Job \d+ to start at (\S+)")
+
+
+def submit(
+    commands: Commands, options: Sequence[str], script: Path, variables: Mapping[str, str]
+) -> Answer:
+    argv = ["sbatch", "--parsable", *options, str(script)]
+    return parse_submission(commands.run(argv, for_job=variables))
+
+
+def probe(commands: Commands, options: Sequence[str]) -> Answer:
+    """`sbatch --test-only`, which submits nothing."""
+    return parse_probe(commands.run(["sbatch", "--test-only", *options, "--wrap=true"]))
+
+
+def parse_submission(reply: Reply) -> Answer:
+    found = set(_JOB_ID.findall(reply.stdout))
+    if reply.code == 0 and len(found) == 1:
+        job_id, cluster = found.pop()
+        return Answer(Outcome.ACCEPTED, job_id=job_id, cluster=cluster or None)
+    return _failure(reply)
+
+
+def parse_probe(reply: Reply) -> Answer:
+    if reply.code == 0 and (match := _START.search(reply.stderr + reply.stdout)):
+        try:
+            when = match[1]
+            start = float(when) if when.isdecimal() else datetime.fromisoformat(when).timestamp()
+        except ValueError:
+            start = None
+        return Answer(Outcome.ACCEPTED, start=start)
+    return _failure(reply)
+
+
+def _failure(reply: Reply) -> Answer:
+    text = "\n".join(filter(None, (reply.stdout.strip(), reply.stderr.strip())))
+    if reply.code is None or (reply.code and not text):
+        return Answer(Outcome.LOST, text or "sbatch ended without a word")
+    # A site's own text may say anything, so Slurm's closing line is asked first.
+    closing = "".join(re.findall(r"(?:submission failed|allocation failure):.*", text))
+    is_policy = "accounting/QOS policy" in closing
+    for outcome, pattern in _MEANINGS.items():
+        scope = text if not closing or (is_policy and outcome is Outcome.CAPPED) else closing
+        if reply.code and re.search(pattern, scope, re.IGNORECASE):
+            return Answer(outcome, text)
+    return Answer(Outcome.UNCLEAR, text)
+
+
+def literal_path(path: Path) -> str:
+    """For --output. A backslash turns off all of Slurm's % patterns, and is itself dropped."""
+    text = str(path)
+    return text.replace("\\", "\\\\") if "\\" in text else text.replace("%", "%%")
