@@ -1,0 +1,113 @@
+"""What is known of one Snakemake job. This is also the journal's format: only add to it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Phase(StrEnum):
+    WAITING = "waiting"  # for us to submit it; no copy can run
+    SUBMITTING = "submitting"  # sbatch was called, and the job may exist
+    ACTIVE = "active"
+    STOPPING = "stopping"  # we are cancelling it, and go on to `after_stop` once it is gone
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+CLOSED = frozenset({Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED})
+IN_SLURM = frozenset({Phase.SUBMITTING, Phase.ACTIVE, Phase.STOPPING})
+
+
+@dataclass
+class Run:
+    """One start on a node. A requeue begins another."""
+
+    node: str = ""
+    partition: str = ""
+    start: float | None = None
+    end: float | None = None
+    state: str = ""  # Slurm's, once it has been seen
+    warning: str = ""  # what the job itself noticed: grace, signal or slice
+    exit_code: int | None = None  # from the job's exit file
+    outcome: str = ""  # succeeded, failed, preempted, slice or cancelled
+    usage: dict[str, Any] = field(default_factory=dict)
+
+    def seconds(self, now: float) -> float:
+        return max(0.0, (self.end or now) - self.start) if self.start else 0.0
+
+
+@dataclass
+class Submission:
+    """One sbatch job, or one task of an array."""
+
+    token: str
+    index: int | None = None  # in its array
+    sent: float = 0.0
+    job_id: str | None = None
+    cluster: str | None = None
+    route: str = ""
+    partition: str | None = None
+    qos: str | None = None
+    preemptible: bool | None = None
+    node_classes: tuple[str, ...] = ()
+    model: str | None = None
+    gpus: int = 0
+    nodes: int = 1
+    cores: int = 1  # in all
+    mem_mib: int | None = None  # for each node
+    minutes: int | None = None
+    is_last_slice: bool = True
+    state: str = ""  # as last seen
+    reason: str = ""
+    expected_start: int | None = None
+    restarts: int = 0
+    runs: dict[int, Run] = field(default_factory=dict)  # by Slurm's restart count
+    refusal: str = ""  # sbatch's unclear reply, which stands if the job is not found
+
+    def run(self, restart: int | None = None) -> Run:
+        return self.runs.setdefault(self.restarts if restart is None else restart, Run())
+
+
+@dataclass
+class Record:
+    id: str
+    rule: str
+    wildcards: dict[str, str] = field(default_factory=dict)
+    members: dict[str, str] = field(default_factory=dict)  # Snakemake job -> digest of its code
+    fingerprint: str = ""  # of code, parameters and inputs
+    request_digest: str = ""
+    attempt: int = 1
+    log: str = ""
+    created: float = 0.0
+    resumable: bool = False
+    runtime: int | None = None  # minutes, over all slices
+
+    phase: Phase = Phase.WAITING
+    after_stop: Phase = Phase.CANCELLED
+    ended: float | None = None
+    end_state: str = ""  # Slurm's state behind a failure
+    reason: str = ""  # why it failed or is being stopped
+    budget: int = 0
+    preemptions: int = 0
+    avoids_preemption: bool = False
+    slices: int = 0
+    sliced_seconds: float = 0.0
+    earlier_starts: int = 0  # before the current submission
+    is_inherited: bool = False  # from an earlier controller, and not seen alive since
+    doubts: int = 0  # polls in a row whose news is not yet enough to act on
+    doubted_since: float = 0.0
+    submissions: list[Submission] = field(default_factory=list)
+
+    @property
+    def current(self) -> Submission:
+        return self.submissions[-1]
+
+    @property
+    def label(self) -> str:
+        values = ", ".join(f"{name}={value}" for name, value in self.wildcards.items())
+        return f"{self.rule} ({values})" if values else self.rule
+
+    @property
+    def minutes_left(self) -> int | None:
+        return self.runtime and max(1, -(-int(self.runtime * 60 - self.sliced_seconds) // 60))

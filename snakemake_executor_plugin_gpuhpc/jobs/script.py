@@ -1,0 +1,119 @@
+"""What goes on disk for one sbatch call: a small script, and a task file for each job."""
+
+import json
+import shlex
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..placement.place import Placement
+from ..placement.request import Request
+from ..runner.task import TASK_FORMAT
+from ..slurm.sbatch import literal_path
+from .record import Record
+from .workspace import Workspace, safe_name, wildcard_text
+
+RUNNER = f"{__name__.partition('.')[0]}.runner"
+_LONGEST_WARNING_SECONDS = 300
+_SHORTEST_SLICE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a record needs in order to be submitted, and does not keep in the journal."""
+
+    request: Request
+    task: Mapping[str, Any]  # the host's part of runner.task.Task
+    on_verdict: Callable[[Record], None]
+
+
+@dataclass(frozen=True)
+class ScriptWriter:
+    workspace: Workspace
+    site_name: str
+    setup: Sequence[str]
+    python: str
+    start_in: Path
+    name_prefix: str = ""
+
+    @property
+    def can_write_arrays(self) -> bool:
+        return "\\" not in str(self.workspace.root)  # it would turn off %a
+
+    def write(
+        self, batch: Sequence[tuple[Record, Work]], placement: Placement, options: Sequence[str]
+    ) -> tuple[Path, list[str]]:
+        """The script, and the options to add to the placement's."""
+        first = batch[0][0]
+        token, is_array = first.current.token, first.current.index is not None
+        folder = self.workspace.submission(token)
+        folder.mkdir(parents=True)
+        for parent in {self.workspace.notices, *(Path(record.log).parent for record, _ in batch)}:
+            parent.mkdir(parents=True, exist_ok=True)
+        for record, work in batch:
+            index = record.current.index
+            task = self._task(record, work, placement)
+            self.workspace.task_file(token, index).write_text(json.dumps(task))
+            if is_array:
+                # --output is one pattern for the whole array, so links lead to each job's own log.
+                self.workspace.task_file(token, index, "log").symlink_to(record.log)
+        script = folder / "job.sh"
+        script.write_text(self._script(folder, options), errors="surrogateescape")
+
+        name = safe_name(self.name_prefix, first.rule, wildcard_text(first.wildcards))
+        others = f"+{len(batch) - 1}" if is_array else ""
+        output = f"{literal_path(folder)}/%a.log" if is_array else literal_path(Path(first.log))
+        return script, [
+            f"--job-name={name}{others}.{token}",
+            f"--output={output}",
+            "--open-mode=append",
+            f"--chdir={self.start_in}",
+            "--export=ALL",
+            *([f"--array=0-{len(batch) - 1}"] if is_array else []),
+        ]
+
+    def discard(self, token: str) -> None:
+        shutil.rmtree(self.workspace.submission(token), ignore_errors=True)
+
+    def _script(self, folder: Path, options: Sequence[str]) -> str:
+        runner = shlex.join([self.python, "-m", RUNNER, str(folder)])
+        lines = [
+            "#!/bin/bash",
+            f"# Submitted with: {' '.join(shlex.join(options).split())}",
+            "# The runner starts Snakemake once, as N.json beside this script says.",
+            "set -e",
+            f"cd {shlex.quote(str(self.start_in))}",
+            *self.setup,
+            f'exec {runner} "${{SLURM_ARRAY_TASK_ID:-0}}" "$SECONDS"',
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _task(self, record: Record, work: Work, placement: Placement) -> dict[str, Any]:
+        request, first = work.request, record.submissions[0]
+        environment = {"GPUHPC_SITE": self.site_name, **dict(placement.environment)}
+        if placement.model:
+            environment["GPUHPC_GPU_MODEL"] = placement.model
+        return {
+            **work.task,
+            "format": TASK_FORMAT,
+            "label": record.label,
+            "cores": max(placement.cores, work.task["cores"]),
+            "gpus": request.gpus_per_node,
+            "vendor": placement.vendor,
+            "environment": environment,
+            "earlier_starts": record.earlier_starts,
+            "done_file": str(self.workspace.task_file(first.token, first.index, "done")),
+            "checkpoint_signal": request.checkpoint_signal or "TERM",
+            "warn_after": _warn_after(request, placement),
+            "may_be_preempted": placement.preemptible is not False,
+        }
+
+
+def _warn_after(request: Request, placement: Placement) -> int | None:
+    if not (request.resumable and request.minutes and placement.minutes):
+        return None
+    limit = placement.minutes * 60
+    lead = request.checkpoint_seconds or min(_LONGEST_WARNING_SECONDS, limit // 4)
+    return max(_SHORTEST_SLICE_SECONDS, limit - lead)

@@ -1,0 +1,208 @@
+"""Send waiting jobs to Slurm: as arrays where they are alike, and within every cap."""
+
+import math
+import shlex
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..errors import GpuhpcError
+from ..placement.place import Placement
+from ..placement.request import Request
+from ..site.model import Site
+from ..slurm.commands import Commands
+from ..slurm.sbatch import Answer, Outcome, submit
+from .chooser import Chooser
+from .ledger import LaneKey, Ledger, Log
+from .lifecycle import close
+from .pacing import Lane
+from .record import IN_SLURM, Phase, Record, Submission
+from .script import ScriptWriter
+from .workspace import new_token
+
+Placer = Callable[[Request], Sequence[Placement]]
+_NO_JOB_WAS_MADE = (Outcome.CAPPED, Outcome.BUSY, Outcome.ARRAY_TOO_LARGE)
+
+
+def _lane_key(placement: Placement) -> LaneKey:
+    return placement.cluster, placement.partition, placement.qos, placement.route
+
+
+@dataclass
+class Submitter:
+    ledger: Ledger
+    site: Site
+    place: Placer
+    chooser: Chooser
+    writer: ScriptWriter
+    commands: Commands
+    variables: Mapping[str, str]  # for the job's environment; they may be secrets
+    log: Log
+    use_arrays: bool
+    longest_rest: float
+    # A waiting record's id -> the older copies that must be gone before it is sent.
+    blockers: dict[str, list[Record]] = field(default_factory=dict)
+    _lanes: dict[LaneKey, Lane] = field(default_factory=dict)
+
+    def submit_waiting(self) -> float:
+        """One sbatch for each kind of waiting job. Returns the seconds until the next try."""
+        has_sent = False
+        for (_, request), records in self._ready().items():
+            if self.ledger.is_closing:
+                break
+            try:
+                has_sent |= self._submit_some(request, records)
+            except (GpuhpcError, OSError) as error:
+                self._give_up(records, error)
+        now = time.monotonic()
+        rests = [lane.rests_until - now for lane in self._lanes.values() if lane.rests_until > now]
+        return 0 if has_sent else min(rests, default=math.inf if not self.ledger.waiting else 1)
+
+    def _ready(self) -> dict[tuple[str, Request], list[Record]]:
+        alike = defaultdict(list)
+        with self.ledger.lock:
+            for record in self.ledger.waiting.values():
+                if any(old.phase in IN_SLURM for old in self.blockers.get(record.id, ())):
+                    continue
+                request = self.ledger.work[record.id].request
+                if record.avoids_preemption:
+                    request = replace(request, preemptible=False)
+                if record.slices:
+                    request = replace(request, minutes=record.minutes_left)
+                alike[record.rule, request].append(record)
+        return alike
+
+    def _lane(self, placement: Placement) -> Lane:
+        may_array = self.use_arrays and self.site.arrays and self.writer.can_write_arrays
+        limit = self.site.max_array_size if may_array else 1
+        return self._lanes.setdefault(_lane_key(placement), Lane(self.longest_rest, limit))
+
+    def _room(self, placement: Placement) -> int:
+        with self.ledger.lock:
+            active = self.ledger.active_in_lane
+            on_route = sum(count for key, count in active.items() if key[-1] == placement.route)
+            caps = ((placement.max_submit, on_route), (self.site.max_submit, active.total()))
+            room = self._lane(placement).room(active[_lane_key(placement)], time.monotonic())
+        return max(0, min([room, *(cap - used for cap, used in caps if cap)]))
+
+    def _submit_some(self, request: Request, records: list[Record]) -> bool:
+        placements = self.place(request)
+        with_room = [each for each in self.chooser.usable(placements) if self._room(each)]
+        if not with_room:
+            self.log.once(f"{records[0].rule}: some jobs wait here until Slurm has room for them")
+            return False
+        placement = self.chooser.choose(with_room, len(records))
+        records = records[: self._room(placement)]
+        if not records:
+            return False
+        options = self.chooser.options(placement)
+        token = new_token()
+        try:
+            # Journalled first, so that a controller killed inside sbatch can find the job.
+            with self.ledger.transaction(durable=True):
+                if self.ledger.is_closing:
+                    return False
+                was_idle = not self.ledger.in_slurm
+                self.ledger.being_sent = token
+                for index, record in enumerate(records):
+                    with self.ledger.change(record):
+                        sent = _submission(
+                            token, index if records[1:] else None, request, placement
+                        )
+                        record.submissions.append(sent)
+                        record.phase = Phase.SUBMITTING
+                self.ledger.clock.submitted(time.monotonic(), was_idle=was_idle)
+            batch = [(record, self.ledger.work[record.id]) for record in records]
+            script, own_options = self.writer.write(batch, placement, options)
+            answer = submit(self.commands, [*own_options, *options], script, self.variables)
+        except (GpuhpcError, OSError) as error:
+            answer = Answer(Outcome.REFUSED, str(error))
+        with self.ledger.transaction():
+            self.ledger.being_sent = None
+            unheard = [
+                r for r in records if r.phase == Phase.SUBMITTING and r.current.token == token
+            ]
+            self._take(answer, unheard, len(records), placement, placements, options)
+            self.ledger.lock.notify_all()
+        if answer.outcome in _NO_JOB_WAS_MADE:
+            self.writer.discard(token)
+        return True
+
+    def _take(
+        self,
+        answer: Answer,
+        records: list[Record],
+        size: int,
+        placement: Placement,
+        placements: Sequence[Placement],
+        options: list[str],
+    ) -> None:
+        lane, outcome, now = self._lane(placement), answer.outcome, time.monotonic()
+        refusal = f"was not accepted by sbatch:\n{answer.text}\nOptions: {shlex.join(options)}"
+        may_retry = outcome in _NO_JOB_WAS_MADE and (size > 1 or outcome != Outcome.ARRAY_TOO_LARGE)
+        if outcome == Outcome.NO_ACCESS:
+            may_retry = self.chooser.refuse(placement, placements)
+        elif outcome == Outcome.CAPPED:
+            lane.capped(size, self.ledger.active_in_lane[_lane_key(placement)] - size, now)
+            self.log.once("a submit cap is reached; further jobs wait here for room")
+        elif outcome == Outcome.ARRAY_TOO_LARGE:
+            lane.array_limit = max(1, size // 2)
+        elif outcome in (Outcome.BUSY, Outcome.LOST):
+            lane.busy(now)
+            then = "looking for the job before trying" if outcome == Outcome.LOST else "trying"
+            self.log.once(f"{answer.text.splitlines()[-1]}; {then} again")
+        elif outcome == Outcome.ACCEPTED:
+            lane.accepted()
+
+        for record in records:
+            with self.ledger.change(record):
+                sent = record.current
+                if outcome == Outcome.ACCEPTED:
+                    sent.job_id = f"{answer.job_id}{'' if sent.index is None else f'_{sent.index}'}"
+                    sent.cluster = sent.cluster or answer.cluster
+                    record.phase, sent.state = Phase.ACTIVE, "PENDING"
+                    self.log.info(f"{record.label} is Slurm job {sent.job_id}; log: {record.log}")
+                elif outcome == Outcome.UNCLEAR:
+                    sent.refusal = refusal
+                elif may_retry:
+                    record.submissions.pop()
+                    record.phase = Phase.WAITING
+                elif outcome != Outcome.LOST:
+                    close(record, Phase.FAILED, time.time(), refusal)
+        if outcome == Outcome.ACCEPTED and records:
+            self.log.once(f"{records[0].rule}: sbatch {shlex.join(options)}")
+
+    def _give_up(self, records: list[Record], error: Exception) -> None:
+        with self.ledger.transaction():
+            for record in records:
+                if record.phase != Phase.WAITING:
+                    continue
+                reason = f"cannot be submitted: {error}"
+                if record.avoids_preemption:
+                    reason = f"{record.reason}; no non-preemptible route fits"
+                with self.ledger.change(record):
+                    close(record, Phase.FAILED, time.time(), reason)
+
+
+def _submission(
+    token: str, index: int | None, request: Request, placement: Placement
+) -> Submission:
+    return Submission(
+        token=token,
+        index=index,
+        sent=time.time(),
+        cluster=placement.cluster,
+        route=placement.route,
+        partition=placement.partition,
+        qos=placement.qos,
+        preemptible=placement.preemptible,
+        node_classes=placement.node_classes,
+        model=placement.model,
+        gpus=request.gpus,
+        nodes=request.nodes,
+        cores=placement.cores * request.tasks,
+        mem_mib=request.node_memory_mib(placement.cores * request.tasks_per_node) or None,
+        minutes=placement.minutes,
+        is_last_slice=(placement.minutes or 0) >= (request.minutes or 0),
+    )

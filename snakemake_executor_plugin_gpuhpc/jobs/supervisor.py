@@ -1,0 +1,278 @@
+"""Drive every job to its verdict.
+
+Three threads share the ledger, so that none waits for another's slow command: one submits, one
+polls Slurm, and one reads the jobs' notices and hands verdicts to the host.
+"""
+
+import contextlib
+import math
+import queue
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from ..slurm.commands import Commands, SlurmError
+from ..slurm.scancel import cancel_ids
+from . import lifecycle
+from .cancel import cancel_records, disown
+from .inheritance import Inheritance, is_same_work
+from .journal import HEARTBEAT_SECONDS, Journal
+from .ledger import Ledger, Log
+from .lifecycle import Event, Kind, Policy
+from .notices import read_notices
+from .record import CLOSED, IN_SLURM, Phase, Record
+from .script import Work
+from .submitter import Submitter
+from .survey import Question, Survey
+from .workspace import Workspace
+
+_QUICKEST_LISTING_SECONDS = 0.1
+_SLOWEST_LISTING_SECONDS = 0.5
+_SBATCH_GRACE_SECONDS = 3
+_CANCEL_TIMEOUT_SECONDS = 10
+_FAULTS_IN_A_ROW = 10
+
+
+@dataclass
+class Supervisor:
+    workspace: Workspace
+    journal: Journal
+    inheritance: Inheritance
+    ledger: Ledger
+    submitter: Submitter
+    survey: Survey
+    commands: Commands
+    policy: Policy
+    log: Log
+    on_crash: Callable[[Exception], None]
+    records: dict[str, Record] = field(default_factory=dict)  # all that this run was given
+    _heirs: dict[str, Record] = field(default_factory=dict)  # by member, for groups that split
+    _verdicts_given: set[str] = field(default_factory=set)
+    _last_beat: float = 0.0
+    _last_notice: float = 0.0
+
+    def start(self) -> None:
+        for step in (self._submit, self._poll, self._listen):
+            threading.Thread(target=self._repeat, args=(step,), daemon=True).start()
+
+    def take(self, jobs: Iterable[tuple[Record, Work, Callable[[], bool]]]) -> None:
+        """All at once, so that they can share an array.
+
+        The function says whether a result that came while no controller ran is still good.
+        """
+        with self.ledger.transaction():
+            for record, work, is_result_good in jobs:
+                if not self._inherit(record, work, is_result_good):
+                    self.records[record.id] = record
+                    self.ledger.add(record, work)
+
+    def shutdown(self) -> None:
+        with self.ledger.lock:
+            self._begin_closing()
+        self._end(self.ledger.in_slurm.values())
+
+    def cancel(self) -> list[Record]:
+        """Cancel every job of this run. Returns those that may have survived."""
+        ledger = self.ledger
+        with ledger.lock:
+            self._begin_closing()
+            ledger.lock.wait_for(lambda: ledger.being_sent is None, _SBATCH_GRACE_SECONDS)
+            self.commands.stop()
+            ledger.lock.wait_for(lambda: ledger.being_sent is None, _SBATCH_GRACE_SECONDS)
+            own = list(ledger.in_slurm.values())
+            old = self.inheritance.unclaimed(needed=True)
+        for record in own:
+            if record.current.job_id is None:
+                disown(self.workspace, record)
+        commands = Commands(timeout=min(self.commands.timeout, _CANCEL_TIMEOUT_SECONDS))
+        trusted = {record.id for record in own if not record.is_inherited}
+        survivors = cancel_records(commands, [*own, *old], trusted)
+        surviving = {record.id for record in survivors}
+        with ledger.transaction():
+            for record in old:
+                ledger.add(record, None)
+            for record in [*own, *old, *ledger.waiting.values()]:
+                if record.id not in surviving and record.phase not in CLOSED:
+                    with ledger.change(record):
+                        lifecycle.close(record, Phase.CANCELLED, time.time(), "was cancelled")
+        self._end(survivors)
+        return survivors
+
+    def _inherit(self, record: Record, work: Work, is_result_good: Callable[[], bool]) -> bool:
+        """Take over an earlier controller's job if it is the same work; otherwise stop it."""
+        claimed = self.inheritance.claim(record)
+        for old in claimed:
+            self._heirs.update(dict.fromkeys(old.members, old))
+        shared = (self._heirs.pop(member, None) for member in record.members)
+        is_attached = False
+        for old in {each.id: each for each in (*claimed, *shared) if each}.values():
+            is_reusable = old.phase not in CLOSED or (
+                old.phase == Phase.SUCCEEDED and is_result_good()
+            )
+            is_startable = old.phase != Phase.WAITING or old.members == record.members
+            if not is_attached and is_reusable and is_startable and is_same_work(old, record):
+                is_attached = True
+                self._attach(old, record, work)
+            elif old.id not in self.records:
+                self._replace(old, record)
+            elif old.phase in IN_SLURM:
+                self.submitter.blockers.setdefault(record.id, []).append(old)
+        return is_attached
+
+    def _attach(self, old: Record, record: Record, work: Work) -> None:
+        if other := self.ledger.work.get(old.id):
+            self.ledger.work[old.id] = _joined(other, work)
+            return
+        if old.id in self._verdicts_given:
+            self.ledger.work[old.id] = work
+            self.ledger.verdicts.put(old)
+            return
+        old.is_inherited, old.budget, old.doubts = old.phase in IN_SLURM, record.budget, 0
+        self.records[old.id] = old
+        self.ledger.add(old, work)
+        if old.submissions and old.phase != Phase.WAITING:
+            job_id = old.current.job_id or "(being looked for)"
+            self.log.info(f"{old.label} re-attached to Slurm job {job_id}; log: {old.log}")
+
+    def _replace(self, old: Record, record: Record) -> None:
+        if old.phase in IN_SLURM:
+            lifecycle.stop(old, Phase.CANCELLED, "was replaced: its rule or inputs changed")
+            self.log.info(f"{old.label} has changed; replacing Slurm job {old.current.job_id}")
+            self.submitter.blockers.setdefault(record.id, []).append(old)
+        elif old.phase not in CLOSED:
+            lifecycle.close(old, Phase.CANCELLED, time.time(), "was replaced")
+        self.records[old.id] = old
+        self.ledger.add(old, None)
+
+    def _begin_closing(self) -> None:
+        self.ledger.is_closing = True
+        self.ledger.submissions_may_go_on.set()
+        self.ledger.verdicts.put(None)
+        self.ledger.lock.notify_all()
+
+    def _end(self, left_open: Iterable[Record]) -> None:
+        self.commands.stop()
+        with self.ledger.lock, contextlib.suppress(OSError):
+            is_settled = not list(left_open) and not self.ledger.waiting
+            self.journal.close(self.inheritance.settled_files(), is_settled=is_settled)
+
+    def _repeat(self, step: Callable[[], None]) -> None:
+        faults = 0
+        while not self.ledger.is_closing:
+            try:
+                step()
+                faults = 0
+            except Exception as error:  # a thread that died in silence would hang the run
+                faults += 1
+                self.log.once(f"internal error, carrying on: {error!r}")
+                if faults == _FAULTS_IN_A_ROW:
+                    self.on_crash(error)
+                time.sleep(1)
+
+    def _submit(self) -> None:
+        self.ledger.submissions_may_go_on.clear()
+        seconds = self.submitter.submit_waiting()
+        if not self.ledger.is_closing:
+            self.ledger.submissions_may_go_on.wait(None if seconds == math.inf else seconds)
+
+    def _poll(self) -> None:
+        ledger = self.ledger
+        with ledger.lock:
+            due = ledger.clock.due(awaiting_verdict=bool(ledger.awaiting_verdict))
+            if not ledger.in_slurm or due > time.monotonic():
+                ledger.lock.wait(max(0, due - time.monotonic()) if ledger.in_slurm else 1)
+                return
+            ledger.clock.polled(time.monotonic())
+            asked = {
+                Question.about(record): record
+                for record in ledger.in_slurm.values()
+                if record.current.token != ledger.being_sent
+            }
+        answers = self.survey.ask(list(asked))
+        self._read_notices()  # a job's own word may be newer than Slurm's
+        to_cancel = defaultdict(list)
+        with ledger.transaction():
+            for question, record in asked.items():
+                if ledger.is_closing or record.phase not in IN_SLURM:
+                    continue
+                if record.current.token == question.token:
+                    with ledger.change(record):
+                        events = lifecycle.observe(
+                            record, answers[question], time.time(), self.policy
+                        )
+                    if Event(Kind.CANCEL) in events:
+                        to_cancel[record.current.cluster].append(record.current.job_id or "")
+                    self._act(record, events)
+        for cluster, job_ids in to_cancel.items():
+            with contextlib.suppress(SlurmError):
+                cancel_ids(self.commands, cluster, job_ids)
+            with ledger.lock:
+                ledger.clock.alerted(time.monotonic())
+
+    def _listen(self) -> None:
+        now = time.monotonic()
+        if now - self._last_beat > HEARTBEAT_SECONDS:
+            self._last_beat = now
+            self.journal.beat()
+        self._read_notices()
+        is_lively = now - self._last_notice < 10
+        pause = _QUICKEST_LISTING_SECONDS if is_lively else _SLOWEST_LISTING_SECONDS
+        with contextlib.suppress(queue.Empty):
+            record = self.ledger.verdicts.get(timeout=pause)
+            while record and not self.ledger.is_closing:
+                self._hand_over(record)
+                record = self.ledger.verdicts.get_nowait()
+
+    def _hand_over(self, record: Record) -> None:
+        with self.ledger.lock:
+            work = self.ledger.work.pop(record.id, None)
+            self._verdicts_given.add(record.id)
+        if record.submissions and record.end_state in ("", "FAILED"):
+            run = record.current.runs.get(record.current.restarts)
+            if run and run.node and record.phase != Phase.CANCELLED:
+                succeeded = record.phase == Phase.SUCCEEDED
+                self.submitter.chooser.job_ended(record.rule, run.node, succeeded=succeeded)
+        if work:
+            work.on_verdict(record)
+
+    def _read_notices(self) -> None:
+        found = read_notices(self.workspace, self.ledger.in_slurm) if self.ledger.in_slurm else {}
+        if not found:
+            return
+        self._last_notice = time.monotonic()
+        with self.ledger.transaction():
+            if self.ledger.is_closing:
+                return
+            for task, notices in found.items():
+                if record := self.ledger.in_slurm.get(task):
+                    with self.ledger.change(record):
+                        for _, notice in notices:
+                            self._act(record, lifecycle.hear(record, notice, time.time()))
+        for notices in found.values():
+            for path, _ in notices:
+                path.unlink(missing_ok=True)
+
+    def _act(self, record: Record, events: list[Event]) -> None:
+        for event in events:
+            if event.kind is Kind.SAY:
+                self.log.info(event.text)
+            elif event.kind is Kind.SAY_ONCE:
+                self.log.once(event.text)
+            elif event.kind is Kind.DISOWN:
+                disown(self.workspace, record)
+            elif event.kind is Kind.NODE_FAILED:
+                self.submitter.chooser.node_failed(event.text)
+                self.log.once(f"{event.text} failed; later jobs avoid it where they can")
+
+
+def _joined(first: Work, second: Work) -> Work:
+    """Two jobs that were one group when its Slurm job was sent share that job."""
+
+    def tell_both(record: Record) -> None:
+        first.on_verdict(record)
+        second.on_verdict(record)
+
+    members = [*first.task["members"], *second.task["members"]]
+    return replace(first, task={**first.task, "members": members}, on_verdict=tell_both)
