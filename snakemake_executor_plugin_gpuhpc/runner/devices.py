@@ -1,0 +1,62 @@
+"""Share an allocation's GPUs among the members of a group, so that no two use the same one."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from .environment import DEVICE_VARIABLES
+from .task import Member, Task
+
+
+class DevicePool:
+    def __init__(self, task: Task, variables: Mapping[str, str]) -> None:
+        self._task = task
+        self._devices = {
+            name: variables[name].split(",") for name in DEVICE_VARIABLES if name in variables
+        }
+        if task.vendor and not self._devices:  # whole-node sites name no devices
+            name = "ROCR_VISIBLE_DEVICES" if task.vendor == "amd" else "CUDA_VISIBLE_DEVICES"
+            self._devices = {name: [str(index) for index in range(task.gpus)]}
+        self._free = list(range(1 if task.one_at_a_time else task.gpus))
+        self._held: dict[str, list[int]] = {}
+        self._unfinished = Counter(member.pipeline for member in task.members)
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def lend(self, member: Member) -> Iterator[dict[str, str]]:
+        """Wait for the member's GPUs, and give the variables that name them."""
+        if len(self._task.members) == 1:
+            yield {}
+            return
+        # A pipeline takes all its GPUs at once, or two half-started ones could block each other.
+        together = [each for each in self._task.members if each.pipeline == member.pipeline]
+        need = (
+            1 if self._task.one_at_a_time else min(self._task.gpus, sum(m.gpus for m in together))
+        )
+        with self._changed:
+            self._changed.wait_for(lambda: member.pipeline in self._held or len(self._free) >= need)
+            if member.pipeline not in self._held:
+                self._held[member.pipeline], self._free = self._free[:need], self._free[need:]
+                self._changed.notify_all()
+            first = sum(each.gpus for each in together[: together.index(member)])
+            slots = self._held[member.pipeline][first : first + member.gpus]
+        try:
+            yield {} if self._task.one_at_a_time else self._variables(slots)
+        finally:
+            with self._changed:
+                self._unfinished[member.pipeline] -= 1
+                if not self._unfinished[member.pipeline]:
+                    self._free = sorted(self._free + self._held.pop(member.pipeline))
+                    self._changed.notify_all()
+
+    def _variables(self, slots: list[int]) -> dict[str, str]:
+        chosen = {
+            name: ",".join(devices[slot] for slot in slots if slot < len(devices))
+            for name, devices in self._devices.items()
+        }
+        if self._task.vendor == "amd" and "ROCR_VISIBLE_DEVICES" in chosen:
+            # HIP counts the other variables within the devices that ROCR has left visible.
+            renumbered = ",".join(map(str, range(len(slots))))
+            chosen |= {name: renumbered for name in chosen if name != "ROCR_VISIBLE_DEVICES"}
+        return chosen

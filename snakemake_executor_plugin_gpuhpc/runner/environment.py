@@ -1,0 +1,37 @@
+"""The variables that a rule's program sees."""
+
+import socket
+from collections.abc import Mapping
+
+from .task import Task
+
+DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+_FOR_CONTAINERS = (
+    *DEVICE_VARIABLES,
+    *("GPUHPC_SITE", "GPUHPC_GPU_MODEL", "GPUHPC_RESTART_COUNT", "GPUHPC_CHECKPOINT_DIR"),
+    *("MASTER_ADDR", "MASTER_PORT"),
+)
+_PORTS = range(20_000, 30_000)  # below the ports that Linux hands out by itself
+
+
+def job_environment(task: Task, restarts: int, inherited: Mapping[str, str]) -> dict[str, str]:
+    variables = {
+        **task.environment,
+        "GPUHPC_RESTART_COUNT": str(restarts),
+        "GPUHPC_CHECKPOINT_DIR": task.members[0].checkpoint_dir,
+    }
+    if "MASTER_ADDR" not in inherited:
+        variables["MASTER_ADDR"] = socket.gethostname()
+    if "MASTER_PORT" not in inherited:
+        variables["MASTER_PORT"] = str(_PORTS[int(inherited.get("SLURM_JOB_ID", 0)) % len(_PORTS)])
+    return variables
+
+
+def for_containers(variables: Mapping[str, str]) -> dict[str, str]:
+    """These prefixes carry a variable into a container even under --cleanenv."""
+    return {
+        f"{prefix}{name}": variables[name]
+        for name in _FOR_CONTAINERS
+        if name in variables
+        for prefix in ("APPTAINERENV_", "SINGULARITYENV_")
+    }

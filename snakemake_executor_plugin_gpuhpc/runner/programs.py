@@ -1,0 +1,72 @@
+"""Bring a warning to the user's program, wherever it stands below the job's shells."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Collection
+from pathlib import Path
+
+import psutil
+
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
+_LAUNCHERS = {"srun"}
+
+
+def running_programs(helpers: Collection[int]) -> list[psutil.Process]:
+    """Everything below this process, except our own helpers."""
+    programs = []
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            if child.pid not in helpers:
+                programs += [child, *child.children(recursive=True)]
+    return [program for program in programs if is_running(program)]
+
+
+def is_running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def listeners(programs: list[psutil.Process], number: signal.Signals) -> list[psutil.Process]:
+    """Those with a handler for the signal: the ones that mean to save."""
+    return [program for program in programs if _catches(program, number)]
+
+
+def deliver(programs: list[psutil.Process], number: signal.Signals, *, steps_heard: bool) -> None:
+    """Signal those that listen, and spare what they need in order to save, such as a `tee`."""
+    catching = listeners(programs, number)
+    targets = set(catching or programs)
+    for program in programs:
+        with contextlib.suppress(psutil.Error):
+            if program.name() in _SHELLS:
+                targets.add(program)  # or it would go on to the rule's next command
+                if program in catching:
+                    targets.update(program.children(recursive=True))  # a trap waits for them
+    launchers = {target for target in targets if _name(target) in _LAUNCHERS}
+    # srun answers most signals by killing its ranks, so they are signalled through Slurm.
+    if launchers and not (steps_heard and number == signal.SIGTERM):
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            job = os.environ["SLURM_JOB_ID"]
+            subprocess.run(["scancel", f"--signal={number.name[3:]}", job], timeout=20, check=False)
+    for target in targets - launchers:
+        with contextlib.suppress(psutil.Error):
+            target.send_signal(number)
+
+
+def _name(process: psutil.Process) -> str:
+    try:
+        return process.name()
+    except psutil.Error:
+        return ""
+
+
+def _catches(process: psutil.Process, number: signal.Signals) -> bool:
+    try:
+        status = Path(f"/proc/{process.pid}/status").read_text(errors="replace")
+    except OSError:
+        return False
+    mask = status.partition("SigCgt:")[2].split()[0]
+    return bool(int(mask, 16) >> (number - 1) & 1)

@@ -1,0 +1,56 @@
+"""Hear the start of grace time, which Slurm tells only to job steps, without running in one."""
+
+import contextlib
+import os
+import subprocess
+
+_LISTEN = 'trap "echo warned; exit" TERM USR1 USR2; read _'
+_FINDS_THE_JOB = {"SLURM_JOB_ID", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}
+_FAREWELL_SECONDS = 2
+
+
+class Sentinel:
+    """An idle step that shares the job's resources. Where srun fails, the job does without."""
+
+    def __init__(self) -> None:
+        node = os.environ.get("SLURMD_NODENAME")
+        argv = [
+            *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1", "--gres=none"),
+            *("--mpi=none", "--cpu-bind=none", "--quiet", "--job-name=gpuhpc-sentinel"),
+            *([f"--nodelist={node}"] if node else []),
+            *("/bin/sh", "-c", _LISTEN),
+        ]
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name in _FINDS_THE_JOB or not name.startswith(("SLURM_", "SRUN_"))
+        }
+        self.process = subprocess.Popen(
+            argv,
+            env=environment,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        self.is_listening = True
+
+    def fileno(self) -> int:
+        assert self.process.stdout
+        return self.process.stdout.fileno()
+
+    def was_warned(self) -> bool:
+        """Call when it is readable."""
+        said = os.read(self.fileno(), 4096)
+        self.is_listening = bool(said)
+        return b"warned" in said
+
+    def dismiss(self) -> bool:
+        """Whether a warning was on its way: the rule's own step may have heard it first."""
+        try:
+            said, _ = self.process.communicate(timeout=_FAREWELL_SECONDS)
+        except subprocess.TimeoutExpired as timeout:
+            said = timeout.output or b""
+            with contextlib.suppress(ProcessLookupError):
+                self.process.terminate()
+        return b"warned" in said

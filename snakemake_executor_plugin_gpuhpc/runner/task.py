@@ -1,0 +1,47 @@
+"""The task file: what the controller tells one job. Queued jobs may outlive an upgrade."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+TASK_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Member:
+    """One Snakemake job. Only a group has several."""
+
+    rule: str
+    wildcards: dict[str, str]
+    checkpoint_dir: str
+    outputs: list[str]
+    wait_for: list[str]
+    unneeded_temp_files: list[str]
+    gpus: int  # on each node
+    pipeline: str  # members that share this must run at the same time
+
+
+@dataclass(frozen=True)
+class Task:
+    format: int
+    label: str
+    arguments: list[str]  # Snakemake's
+    members: list[Member]
+    cores: int
+    gpus: int  # on each node
+    vendor: str | None
+    environment: dict[str, str]
+    earlier_starts: int
+    done_file: str
+    checkpoint_signal: str
+    warn_after: int | None  # seconds from the job's start
+    may_be_preempted: bool
+    one_at_a_time: bool
+    keep_incomplete: bool
+    measure: bool
+    path: Path = field(default=Path())
+
+    @classmethod
+    def read(cls, path: Path) -> "Task":
+        data = json.loads(path.read_bytes())
+        return cls(**{**data, "members": [Member(**m) for m in data["members"]], "path": path})
