@@ -1,0 +1,171 @@
+"""What Snakemake's jobs and groups need, read the same way for the check, the plan and the run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from snakemake.common.tbdstring import TBDString
+
+from ..errors import RequestError
+from ..placement.groups import group_request
+from ..placement.place import AccountSource, Placement, place
+from ..placement.reading import read_request
+from ..placement.request import Request
+from ..settings import ExecutorSettings
+from ..site.model import Site
+
+_GPU_COUNTS = ("gpu", "gpus", "nvidia_gpu")
+_LAUNCHES_RANKS = re.compile(r"srun|mpirun|mpiexec|ibrun|ssh|pdsh|resources\.mpi|\.sh\b|params")
+_CACHED_REQUESTS = 4096
+Resources = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Need:
+    request: Request
+    members: Sequence[tuple[Any, Request]]
+    is_certain: bool  # False if a resource depends on a file that does not exist yet
+
+
+def name_of(job: Any) -> str:
+    if not job.is_group():
+        return str(job.rule.name)
+    # A pipe's group id is random, which would be a poor name for its logs.
+    rules = sorted({member.rule.name for member in job.jobs})
+    return "+".join(rules) if re.fullmatch(r"[0-9a-f-]{36}", job.groupid) else str(job.groupid)
+
+
+def title_of(job: Any) -> str:
+    return f"{'group' if job.is_group() else 'rule'} {name_of(job)}"
+
+
+def remote_jobs(dag: Any) -> Iterator[Any]:
+    """The jobs and groups that would go to Slurm."""
+    seen = set()
+    for job in dag.needrun_jobs():
+        unit = dag._group.get(job, job)
+        if id(unit) not in seen:
+            seen.add(id(unit))
+            if not unit.is_local:
+                yield unit
+
+
+def global_caps(workflow: Any) -> dict[str, int]:
+    """From --resources and --cores."""
+    values = {name: getattr(v, "value", v) for name, v in workflow.global_resources.items()}
+    return {name: value for name, value in values.items() if isinstance(value, int)}
+
+
+class Needs:
+    def __init__(
+        self, workflow: Any, site: Site, settings: ExecutorSettings, account_for: AccountSource
+    ) -> None:
+        self._workflow = workflow
+        self._site = site
+        self._settings = settings
+        self._caps = global_caps(workflow)
+        self._preemptible_rules = workflow.remote_execution_settings.preemptible_rules
+        self._rule_facts: dict[str, tuple[frozenset[str], dict[str, Any]]] = {}
+        self._read = lru_cache(_CACHED_REQUESTS)(self._read_uncached)
+        self.place: Callable[[Request], Sequence[Placement]] = lru_cache(_CACHED_REQUESTS)(
+            lambda request: place(request, site, account_for)
+        )
+        self._constant: dict[str, Resources] = {}
+
+    def now(self, job: Any) -> Need:
+        """For a job that is ready to run, at its present attempt."""
+        return self._need(job, lambda member: dict(member.resources.items()))
+
+    def ahead(self, job: Any) -> Need:
+        """Before the job is ready, without filling the caches that Snakemake reads later."""
+        return self._need(job, self._preview)
+
+    def _need(self, job: Any, resources_of: Callable[[Any], Resources]) -> Need:
+        requests, is_certain = {}, True
+        for member in job.jobs if job.is_group() else [job]:
+            resources = resources_of(member)
+            known = {name: v for name, v in resources.items() if not isinstance(v, TBDString)}
+            is_certain &= (
+                not resources.keys() - known.keys() - {"tmpdir"} - self._facts(member.rule)[0]
+            )
+            try:
+                requests[member] = self._read(member.rule, tuple(known.items()))
+            except RequestError as error:
+                within = f"rule {member.rule.name}: " if job.is_group() else ""
+                raise RequestError(f"{within}{error}") from None
+        if not job.is_group():
+            return Need(requests[job], list(requests.items()), is_certain)
+        job.finalize()
+        stages = []
+        for stage in job.toposorted:
+            pipelines = defaultdict(list)
+            for member in stage:
+                pipelines[member.pipe_group or member].append(requests[member])
+            stages.append(list(pipelines.values()))
+        gpu_cap = min(
+            (self._caps[name] for name in _GPU_COUNTS if name in self._caps), default=None
+        )
+        request = group_request(stages, self._site, gpu_cap, self._caps.get("_cores"))
+        return Need(request, [(member, requests[member]) for member in job], is_certain)
+
+    def _preview(self, job: Any) -> Resources:
+        rule = job.rule
+        if rule.name in self._constant:
+            return self._constant[rule.name]
+        try:
+            expanded = rule.expand_resources(
+                job.wildcards_dict, job.input, 1, skip_evaluation={"tmpdir"}
+            )
+        except Exception:  # the user's function may need a file that is not there yet
+            return {"gpu": TBDString()}
+        resources = dict(expanded.items())
+        if not any(callable(v) for name, v in self._facts(rule)[1].items() if name != "tmpdir"):
+            self._constant[rule.name] = resources
+        return resources
+
+    def _facts(self, rule: Any) -> tuple[frozenset[str], dict[str, Any]]:
+        """The names that came from --default-resources, and the values as they were written."""
+        if rule.name not in self._rule_facts:
+            settings = self._workflow.resource_settings
+            defaults = getattr(settings, "_parsed_default_resources", None)
+            if defaults is None:
+                defaults = getattr(settings.default_resources, "parsed", {})
+            written = {name: getattr(v, "_value", v) for name, v in rule.resources.items()}
+            defaulted = {
+                name
+                for name, value in defaults.items()
+                if name in written and written[name] == getattr(value, "_value", value)
+            }
+            defaulted |= {"mem", "mem_mib"} if "mem_mb" in defaulted else set()
+            defaulted |= {"disk", "disk_mib"} if "disk_mb" in defaulted else set()
+            self._rule_facts[rule.name] = frozenset(defaulted), written
+        return self._rule_facts[rule.name]
+
+    def _read_uncached(self, rule: Any, items: tuple[tuple[str, Any], ...]) -> Request:
+        resources = dict(items)
+        defaulted, _ = self._facts(rule)
+        request = read_request(resources, resources.get("_cores", 1), defaulted)
+        is_marked = self._preemptible_rules.is_preemptible(rule.name)
+        return replace(
+            request,
+            preemptible=True if request.preemptible is None and is_marked else request.preemptible,
+            qos=request.qos or self._settings.qos,
+            reservation=request.reservation or self._settings.reservation,
+            notes=(*request.notes, *self._notes(rule, resources, request)),
+        )
+
+    def _notes(self, rule: Any, resources: Resources, request: Request) -> Iterator[str]:
+        for name in _GPU_COUNTS:
+            cap, written = self._caps.get(name), self._facts(rule)[1].get(name)
+            if cap is not None and isinstance(written, int) and written > cap:
+                yield f"--resources {name}={cap} shrinks it from {name}={written} to {cap}"
+            elif cap is not None and callable(written) and resources.get(name) == cap:
+                yield f"--resources {name}={cap} may have shrunk it: it gets {name}={cap}"
+        if request.nodes > 1 and rule.shellcmd and not _LAUNCHES_RANKS.search(rule.shellcmd):
+            yield (
+                f"it holds {request.nodes} nodes but its command runs on one; start the ranks "
+                "with srun or {resources.mpi}"
+            )

@@ -1,0 +1,83 @@
+"""Where the controlling Snakemake must be steered past its own habits."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+from snakemake import resources
+from snakemake_interface_executor_plugins.settings import SharedFSUsage
+
+from ..errors import GpuhpcError
+from ..placement.spellings import RESOURCES
+
+# What Snakemake itself schedules by, and may therefore go on adding up over a group.
+_COUNTED = {"gpu", "gpus", "nvidia_gpu", "mem_mb", "runtime"}
+_NEEDED_ON_NODES = {
+    SharedFSUsage.PERSISTENCE,
+    SharedFSUsage.INPUT_OUTPUT,
+    SharedFSUsage.SOURCES,
+    SharedFSUsage.SOFTWARE_DEPLOYMENT,
+}
+
+
+def refuse_what_cannot_work(workflow: Any) -> None:
+    if workflow.remote_execution_settings.immediate_submit:
+        raise GpuhpcError(
+            "--immediate-submit cannot work: retries and preemption need a running Snakemake. "
+            "Leave it out; if Snakemake is killed, the jobs go on and the same command re-attaches."
+        )
+    if missing := _NEEDED_ON_NODES - set(workflow.storage_settings.shared_fs_usage):
+        names = ", ".join(sorted(usage.item_to_choice() for usage in missing))
+        raise GpuhpcError(
+            "the working directory and Snakemake must be on a file system that the compute nodes "
+            f"share. Add to --shared-fs-usage: {names}."
+        )
+
+
+def keep_retries_of_preemptible_rules(workflow: Any) -> None:
+    """With no --preemptible-retries, Snakemake would crash at such a rule's first failure."""
+    settings = workflow.remote_execution_settings
+    if settings.preemptible_retries is None:
+        settings.preemptible_rules = replace(
+            settings.preemptible_rules, rules=frozenset(), all=False
+        )
+
+
+@contextmanager
+def groups_may_differ() -> Iterator[None]:
+    """Snakemake refuses a group whose members differ in a text resource. We merge those."""
+    original = vars(resources.GroupResources)["basic_layered"]
+
+    def is_ours(name: str, value: object) -> bool:
+        is_known = name in RESOURCES or name == "slurm_extra"
+        return is_known and (name not in _COUNTED or isinstance(value, str))
+
+    def stand_in(job: Any) -> SimpleNamespace:
+        kept = {name: v for name, v in job.resources.items() if not is_ours(name, v)}
+        return SimpleNamespace(resources=kept, pipe_group=job.pipe_group)
+
+    def basic_layered(cls: type, toposorted_jobs: Any, *args: Any, **kwargs: Any) -> Any:
+        stages: list[list[SimpleNamespace]] = [[] for _ in toposorted_jobs]
+        for stage, jobs in zip(stages, toposorted_jobs, strict=True):
+            for job in jobs:
+                try:
+                    stage.append(stand_in(job))
+                except FileNotFoundError:
+                    continue  # as Snakemake does for a member whose input comes from the group
+        return original.__func__(cls, stages, *args, **kwargs)
+
+    resources.GroupResources.basic_layered = classmethod(basic_layered)
+    try:
+        yield
+    finally:
+        resources.GroupResources.basic_layered = original
+
+
+def cancel_scheduler_timers() -> None:
+    """They would keep the process alive for a second after the last job."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer) and "JobScheduler" in repr(thread.function):
+            thread.cancel()

@@ -1,0 +1,222 @@
+"""One Snakemake run: check the DAG, wire up the supervisor, and pass jobs and verdicts between."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
+
+from ..errors import GpuhpcError
+from ..jobs.assembly import assemble
+from ..jobs.failure import describe_failure
+from ..jobs.record import Phase, Record
+from ..jobs.script import ScriptWriter, Work
+from ..jobs.workspace import Workspace
+from ..settings import ExecutorSettings
+from ..site.load import load_site, shipped_sites
+from ..site.model import Site
+from ..slurm.commands import Commands
+from ..units import count_of
+from . import quirks
+from .accounts import account_source, the_users_own
+from .check import refuse_misfits, survey_dag
+from .fingerprint import member_key
+from .needs import Needs, title_of
+from .tasks import Tasks
+
+_LEAST = {"preemption_retries": 0, "keep_days": 0, "poll_interval": 1, "command_timeout": 1}
+_JOBS_TO_LIST = 20
+
+
+class HostLog:
+    def __init__(self, logger: Any) -> None:
+        self._logger = logger
+        self._said: set[str] = set()
+
+    def info(self, message: str) -> None:
+        self._logger.info(f"gpuhpc: {message}")
+
+    def warning(self, message: str) -> None:
+        self._logger.warning(f"gpuhpc: {message}")
+
+    def once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.warning(message)
+
+
+def site_of(settings: ExecutorSettings) -> Site:
+    if not settings.site:
+        raise GpuhpcError(
+            "no site is given. Use --profile with a gpuhpc profile, or --gpuhpc-site with a site "
+            f"file or one of: {', '.join(shipped_sites())}. For another cluster, "
+            "gpuhpc init --discover writes one."
+        )
+    return load_site(settings.site)
+
+
+class Session:
+    def __init__(self, executor: Any) -> None:
+        self._executor = executor
+        workflow = self._workflow = executor.workflow
+        settings = self._settings = workflow.executor_settings or ExecutorSettings()
+        _refuse_bad_settings(settings)
+        quirks.refuse_what_cannot_work(workflow)
+        site = self._site = site_of(settings)
+        self._log = HostLog(executor.logger)
+        commands = Commands(timeout=settings.command_timeout)
+        accounts = account_source(
+            site, settings.account, settings.gpu_account, the_users_own(commands, site)
+        )
+        self._needs = Needs(workflow, site, settings, accounts)
+        if not shutil.which("sbatch") and len(workflow.dag):
+            raise GpuhpcError(
+                "sbatch is not on the PATH. Run this on the cluster's login node; elsewhere, try "
+                "gpuhpc plan or gpuhpc sandbox."
+            )
+        refuse_misfits(survey_dag(workflow.dag, self._needs))
+
+        workspace = Workspace.of(Path.cwd())
+        logs = Path(settings.logdir).expanduser().absolute() if settings.logdir else workspace.logs
+        self._tasks = Tasks(workflow, settings, workspace, logs)
+        precommand = workflow.remote_execution_settings.precommand
+        setup = [*site.setup, *([precommand] if precommand else [])]
+        start_in = Path(workflow.workdir_init)
+        writer = ScriptWriter(
+            workspace, site.name, setup, sys.executable, start_in, settings.jobname_prefix or ""
+        )
+        self._supervisor = assemble(
+            site=site,
+            settings=settings,
+            writer=writer,
+            logs=logs,
+            needed={member_key(job) for job in workflow.dag.needrun_jobs()},
+            place=self._needs.place,
+            commands=commands,
+            variables=executor.envvars(),
+            log=self._log,
+            on_crash=lambda error: workflow.scheduler.executor_error_callback(error),
+        )
+        self._starts_before_retry: dict[str, int] = {}
+        self._cleanup = contextlib.ExitStack()
+        self._is_over = False
+        self._warn_of_strays(needed=False)
+        if len(workflow.dag):  # otherwise Snakemake ends without calling shutdown
+            quirks.keep_retries_of_preemptible_rules(workflow)
+            self._cleanup.enter_context(quirks.groups_may_differ())
+            self._supervisor.start()
+        else:
+            self._supervisor.shutdown()
+
+    def run(self, jobs: list[Any]) -> None:
+        taken = []
+        for job in sorted(jobs, key=lambda job: str(job.jobid).zfill(12)):
+            self._executor.run_job_pre(job)
+            info = SubmittedJobInfo(job)
+            try:
+                need = self._needs.now(job)
+                notes = self._needs.place(need.request)[0].notes
+                record, task = self._tasks.describe(job, need)
+            except GpuhpcError as error:
+                self._fail(info, f"{title_of(job)}: {error}")
+                continue
+            for note in dict.fromkeys((*need.request.notes, *notes)):
+                self._log.once(f"{title_of(job)}: {note}")
+            record.earlier_starts = self._starts_before_retry.pop(record.fingerprint, 0)
+            self._executor.report_job_submission(info)
+            work = Work(need.request, task, partial(self._report, info))
+            taken.append((record, work, partial(self._is_result_good, job)))
+        self._supervisor.take(taken)
+
+    def shutdown(self) -> None:
+        if not self._is_over:
+            self._supervisor.shutdown()
+            self._warn_of_strays(needed=True)
+            self._finish()
+
+    def cancel(self) -> None:
+        if self._is_over:
+            return
+        with _deaf_to_ctrl_c():
+            if survivors := self._supervisor.cancel():
+                self._log.warning(
+                    f"{count_of(len(survivors), 'job')} may have survived: {_listed(survivors)}. "
+                    "Try again with: gpuhpc cancel"
+                )
+            self._finish()
+
+    def _finish(self) -> None:
+        self._is_over = True
+        self._cleanup.close()
+        quirks.cancel_scheduler_timers()
+
+    def _warn_of_strays(self, *, needed: bool) -> None:
+        if strays := self._supervisor.inheritance.unclaimed(needed=needed):
+            self._log.warning(
+                f"an earlier run left {count_of(len(strays), 'job')} that this run does not "
+                f"follow: {_listed(strays)}. See gpuhpc status and gpuhpc cancel"
+            )
+
+    def _is_result_good(self, job: Any) -> bool:
+        asked = self._workflow.dag_settings
+        is_forced = asked.forceall or asked.forcetargets or asked.forcerun
+        return not is_forced and all(map(os.path.lexists, job.output))
+
+    def _report(self, info: SubmittedJobInfo, record: Record) -> None:
+        job: Any = info.job
+        if record.submissions:
+            info.external_jobid = record.current.job_id
+        if record.phase == Phase.SUCCEEDED:
+            _refresh_folders(job.output)
+            if self._settings.delete_successful_logs:
+                with contextlib.suppress(OSError):
+                    os.unlink(record.log)
+            self._executor.report_job_success(info)
+            return
+        if record.submissions:
+            started = sum(1 for run in record.current.runs.values() if run.start)
+            self._starts_before_retry[record.fingerprint] = record.earlier_starts + started
+        self._fail(info, describe_failure(record, self._site))
+
+    def _fail(self, info: SubmittedJobInfo, message: str) -> None:
+        # Said apart, since Snakemake's own report drops the message for groups.
+        self._executor.logger.error(f"gpuhpc: {message}")
+        self._executor.report_job_error(info, msg=message.partition("\n")[0])
+
+
+def _refuse_bad_settings(settings: ExecutorSettings) -> None:
+    for name, least in _LEAST.items():
+        if getattr(settings, name) < least:
+            raise GpuhpcError(f"--gpuhpc-{name.replace('_', '-')} must be at least {least}.")
+
+
+def _listed(records: list[Record]) -> str:
+    named = [f"{r.current.job_id or r.current.token} ({r.label})" for r in records[:_JOBS_TO_LIST]]
+    return ", ".join([*named, *(["..."] if records[_JOBS_TO_LIST:] else [])])
+
+
+def _refresh_folders(paths: list[str]) -> None:
+    """Opening a folder makes NFS drop its cached 'no such file', which would hide new outputs."""
+    for folder in {os.path.dirname(path) or "." for path in paths}:
+        with contextlib.suppress(OSError):
+            os.scandir(folder).close()
+
+
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """An impatient second Ctrl-C must not leave half of the jobs running."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

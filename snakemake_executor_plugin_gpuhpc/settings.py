@@ -1,0 +1,48 @@
+"""The --gpuhpc-* flags.
+
+Snakemake reads these annotations at run time, and fails on `X | None` and on postponed ones.
+"""
+# ruff: noqa: UP045
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from snakemake_interface_executor_plugins.settings import ExecutorSettingsBase
+
+
+def _flag(default: object, help_text: str, **metadata: object) -> Any:
+    return field(default=default, metadata={"help": help_text, **metadata})
+
+
+@dataclass
+class ExecutorSettings(ExecutorSettingsBase):
+    site: Optional[str] = _flag(
+        None, "The cluster's site file, or a shipped site's name (see: gpuhpc sites).", env_var=True
+    )
+    account: Optional[str] = _flag(None, "The Slurm account to charge.", env_var=True)
+    gpu_account: Optional[str] = _flag(
+        None, "The account for GPU jobs, if it differs from --gpuhpc-account.", env_var=True
+    )
+    qos: Optional[str] = _flag(None, "The QoS for rules that name none.")
+    reservation: Optional[str] = _flag(None, "The reservation for rules that name none.")
+    exclude: Optional[str] = _flag(None, "Nodes to keep off, such as gpu01,gpu[05-08].")
+    preemption_retries: int = _flag(
+        10, "How often a job may be preempted or lose its node. Separate from --retries."
+    )
+    no_arrays: bool = _flag(False, "Submit every job by itself, never in a job array.")
+    jobname_prefix: Optional[str] = _flag(None, "Text to put before each job's name.")
+    logdir: Optional[str] = _flag(None, "Where job logs go (default: .snakemake/gpuhpc/logs).")
+    keep_days: int = _flag(30, "Days to keep logs, scripts and journals; 0 keeps them for ever.")
+    delete_successful_logs: bool = _flag(False, "Remove a job's log when it succeeds.")
+    squeue_only: bool = _flag(False, "Track jobs without sacct.")
+    no_measure: bool = _flag(False, "Do not sample GPU use inside jobs.")
+    poll_interval: int = _flag(60, "The most seconds between status polls.")
+    command_timeout: int = _flag(30, "Seconds to wait for a Slurm command's answer.")
+
+    def __post_init__(self) -> None:
+        # This runs before --directory takes effect, while a relative path still means something.
+        if self.site and os.path.exists(os.path.expanduser(self.site)):
+            path = os.path.abspath(os.path.expanduser(self.site))
+            if os.path.isfile(path) or os.path.isfile(os.path.join(path, "site.yaml")):
+                self.site = path
