@@ -1,0 +1,49 @@
+import contextlib
+import itertools
+from dataclasses import replace
+
+import pytest
+from harness import LAB, Workflow
+from hypothesis import settings
+
+from snakemake_executor_plugin_gpuhpc.sandbox import Sandbox, layout_of
+from snakemake_executor_plugin_gpuhpc.site.load import load_site
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cluster_of():
+    """A site's sandbox, started at first use and then shared by this worker's tests."""
+    clusters = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(site, **slurm_conf):
+            key = (str(site), *slurm_conf.items())
+            if key not in clusters:
+                layout = layout_of(load_site(site))
+                layout = replace(layout, settings={**layout.settings, **slurm_conf})
+                clusters[key] = stack.enter_context(Sandbox(layout))
+            return clusters[key]
+
+        yield get
+
+
+@pytest.fixture
+def workflow_on(cluster_of, tmp_path):
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+
+        def make(site, name=None, **slurm_conf):
+            folder = tmp_path / (name or str(next(numbers)))
+            workflow = Workflow(folder, cluster_of(site, **slurm_conf), site)
+            stack.callback(workflow.close)
+            return workflow
+
+        yield make
+
+
+@pytest.fixture
+def lab(workflow_on):
+    return workflow_on(LAB)

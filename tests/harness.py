@@ -1,0 +1,207 @@
+"""Drive real snakemake runs against a sandbox."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+from snakemake_executor_plugin_gpuhpc.jobs.journal import read_controllers, read_entries
+from snakemake_executor_plugin_gpuhpc.jobs.workspace import Workspace
+
+REPO = Path(__file__).resolve().parent.parent
+LAB = REPO / "tests" / "sites" / "lab.yaml"
+BIN = Path(sys.executable).parent
+FIVE_SITES = ["hyperion", "accre", "icer", "uantwerp", "racc2"]
+PATIENCE = 180
+
+
+def wait_for(condition, what="the condition", seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.1)
+    return result
+
+
+def until(path):
+    """Shell that waits, inside a rule, for the test to make a file."""
+    return f"until [ -e {path} ]; do sleep 0.1; done"
+
+
+class Run:
+    """One snakemake process."""
+
+    def __init__(self, argv, cwd, environment, output):
+        self._output = output
+        with output.open("wb") as stream:
+            self.process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=stream,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                # A test runner started in the background passes on an ignored SIGINT.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+
+    @property
+    def text(self):
+        return self._output.read_text(errors="replace")
+
+    def wait_for(self, condition, what="the condition"):
+        def holds():
+            has_ended = self.process.poll() is not None
+            result = condition()
+            assert result or not has_ended, f"snakemake ended before {what}:\n{self.text}"
+            return result
+
+        return wait_for(holds, what)
+
+    def says(self, pattern):
+        return self.wait_for(lambda: re.search(pattern, self.text), repr(pattern))
+
+    def job_id(self, rule=r"\w+"):
+        return self.says(rf"gpuhpc: {rule}\b.* is Slurm job (\S+);")[1]
+
+    def finish(self, code=0):
+        wait_for(lambda: self.process.poll() is not None, "snakemake's end")
+        assert self.process.returncode == code, self.text
+        assert "Traceback" not in self.text and "internal error" not in self.text, self.text
+        return self.text
+
+    def ctrl_c(self):
+        os.killpg(self.process.pid, signal.SIGINT)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Workflow:
+    """A folder with a Snakefile, on a cluster. Every Slurm command that it runs is recorded."""
+
+    def __init__(self, folder, cluster, site):
+        self.folder = folder / "work"
+        self.folder.mkdir(parents=True)
+        self.cluster = cluster
+        self.site = str(site)
+        self.snakemake = [str(BIN / "snakemake")]
+        self.tools = folder / "tools"
+        self.tools.mkdir()
+        self.environment = {
+            **cluster.environment,
+            "PATH": f"{self.tools}:{BIN}:{cluster.environment['PATH']}",
+            "XDG_CACHE_HOME": str(folder / "cache"),
+        }
+        self.runs = []
+        for command in ("sbatch", "squeue", "sacct", "scancel"):
+            self.wrap(command)
+
+    def wrap(self, command, fault=""):
+        """`fault` is bash run first. It has `real` to call, and $n, the number of this call."""
+        calls = shlex.quote(str(self.tools / f"{command}.calls"))
+        real = shutil.which(command, path=self.cluster.environment["PATH"])
+        draft = self.tools / f"{command}.draft"
+        draft.write_text(
+            f'#!/bin/bash\nreal() {{ {real} "$@"; }}\necho "${{*//$\'\\n\'/ }}" >> {calls}\n'
+            f'n=$(wc -l < {calls})\n{fault}\nexec {real} "$@"\n'
+        )
+        draft.chmod(0o755)
+        draft.rename(self.tools / command)
+
+    def calls(self, command):
+        path = self.tools / f"{command}.calls"
+        return path.read_text().splitlines() if path.exists() else []
+
+    def submissions(self):
+        return [call for call in self.calls("sbatch") if "--test-only" not in call]
+
+    def write(self, text, name="Snakefile"):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def read(self, name):
+        return (self.folder / name).read_text().strip()
+
+    def lines(self, name):
+        return self.read(name).splitlines() if self.has(name) else []
+
+    def has(self, name):
+        return (self.folder / name).exists()
+
+    def touch(self, name):
+        (self.folder / name).touch()
+
+    def start(self, *arguments, profile=None, poll=2, cwd=None, **variables):
+        if profile is None and (REPO / "profiles" / self.site / "config.yaml").is_file():
+            profile = REPO / "profiles" / self.site
+        if profile:
+            how = ["--executor", "gpuhpc", "--profile", str(profile)]
+        else:
+            how = ["--executor=gpuhpc", f"--gpuhpc-site={self.site}", "--jobs=100"]
+            how += ["--rerun-incomplete", "--scheduler=greedy"]
+        how += ["--latency-wait=2", *([f"--gpuhpc-poll-interval={poll}"] if poll else [])]
+        output = self.tools / f"run-{len(self.runs)}.txt"
+        argv = [*self.snakemake, *how, *arguments]
+        self.runs.append(Run(argv, cwd or self.folder, self.environment | variables, output))
+        return self.runs[-1]
+
+    def run(self, *arguments, code=0, **options):
+        return self.start(*arguments, **options).finish(code)
+
+    def restart(self, *arguments, **options):
+        self.run("--unlock")
+        return self.start(*arguments, **options)
+
+    def gpuhpc(self, *arguments, code=0):
+        result = subprocess.run(
+            [str(BIN / "gpuhpc"), *arguments],
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
+    def records(self):
+        return [entry.record for entry in read_entries(read_controllers(Workspace.of(self.folder)))]
+
+    def logs(self):
+        paths = sorted(Workspace.of(self.folder).logs.glob("*/*.log"))
+        return "".join(path.read_text(errors="replace") for path in paths)
+
+    def state(self, job_id):
+        rows = self.cluster.run("squeue", "-h", "-r", "-t", "all", "-o", "%i %T").splitlines()
+        return dict(row.split() for row in rows).get(job_id)
+
+    def queued(self):
+        """The ids of all jobs that are pending or running."""
+        rows = self.cluster.run("squeue", "-h", "-r", "-t", "PD,R,S", "-o", "%i %j").splitlines()
+        return [row.split()[0] for row in rows if "sandbox-preemptor" not in row]
+
+    def occupy(self, *options):
+        """Hold resources with a job that is not the workflow's."""
+        argv = ["--parsable", "--output=/dev/null", "--time=600", *options, "--wrap=sleep 3600"]
+        job_id = self.cluster.run("sbatch", *argv).strip()
+        wait_for(lambda: self.state(job_id) == "RUNNING", "the blocking job")
+        return job_id
+
+    def close(self):
+        for run in self.runs:
+            run.kill()
+            print(run.text)
+        print(self.logs()[-6000:])
+        self.cluster.run("scancel", f"--user={os.getuid()}")
+        wait_for(lambda: not self.cluster.run("squeue", "-h").strip(), "an empty queue")
