@@ -16,6 +16,7 @@ from typing import Any
 from . import inner
 from .sentinel import Sentinel
 from .task import Task
+from .usage import Meter
 
 _WARNINGS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT, signal.SIGHUP)
 _SIGNAL_SPREAD_SECONDS = 0.3  # for one signal of Slurm's to reach all of a job's processes
@@ -46,6 +47,9 @@ class Warden:
         if self._snakemake == 0:
             inner.run_and_exit(self._task)
         wakeup = self._listen_for_signals()
+        meter = Meter(self._task.gpus if self._task.measure else 0, self._task.vendor)
+        if meter.pid:
+            self._helpers.add(meter.pid)
         if self._task.may_be_preempted:
             with contextlib.suppress(OSError):
                 self._sentinel = Sentinel()
@@ -54,6 +58,7 @@ class Warden:
         warning = self._watch(wakeup)
         if warning:
             self._let_program_save(warning)
+        self.usage = meter.stop()
         if self._sentinel and self._sentinel.dismiss():
             self.warning = self.warning or "grace"
         if self._signalled:
