@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import RequestError
+from ..jobs.submitter import Placer
 from ..placement.place import Placement
 from ..placement.request import Request
 from .needs import Needs, remote_jobs, title_of
@@ -30,14 +31,14 @@ def survey_dag(dag: Any, needs: Needs) -> Counter[Finding]:
             alike[title_of(job), need.request, need.is_certain] += 1
         except RequestError as error:
             alike[title_of(job), str(error), True] += 1
-    return Counter({find(*key, needs=needs): jobs for key, jobs in alike.items()})
+    return Counter({find(*key, needs.place): jobs for key, jobs in alike.items()})
 
 
-def find(title: str, asked: Request | str, is_certain: bool, *, needs: Needs) -> Finding:
+def find(title: str, asked: Request | str, is_certain: bool, place: Placer) -> Finding:
     if isinstance(asked, str):
         return Finding(title, None, (), asked, is_certain)
     try:
-        return Finding(title, asked, tuple(needs.place(asked)), None, is_certain)
+        return Finding(title, asked, tuple(place(asked)), None, is_certain)
     except RequestError as error:
         return Finding(title, asked, (), str(error), is_certain)
 

@@ -59,6 +59,11 @@ def global_caps(workflow: Any) -> dict[str, int]:
     return {name: value for name, value in values.items() if isinstance(value, int)}
 
 
+def with_defaults(request: Request, settings: ExecutorSettings) -> Request:
+    reservation = request.reservation or settings.reservation
+    return replace(request, qos=request.qos or settings.qos, reservation=reservation)
+
+
 class Needs:
     def __init__(
         self, workflow: Any, site: Site, settings: ExecutorSettings, account_for: AccountSource
@@ -150,10 +155,8 @@ class Needs:
         request = read_request(resources, resources.get("_cores", 1), defaulted)
         is_marked = self._preemptible_rules.is_preemptible(rule.name)
         return replace(
-            request,
+            with_defaults(request, self._settings),
             preemptible=True if request.preemptible is None and is_marked else request.preemptible,
-            qos=request.qos or self._settings.qos,
-            reservation=request.reservation or self._settings.reservation,
             notes=(*request.notes, *self._notes(rule, resources, request)),
         )
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..placement.spellings import RESOURCES
 
 # What Snakemake itself schedules by, and may therefore go on adding up over a group.
 _COUNTED = {"gpu", "gpus", "nvidia_gpu", "mem_mb", "runtime"}
+_WHOLE = {"gpu", "gpus", "nvidia_gpu", "gpus_per_node", "gpus_per_task", "nodes", "tasks"}
 _NEEDED_ON_NODES = {
     SharedFSUsage.PERSISTENCE,
     SharedFSUsage.INPUT_OUTPUT,
@@ -35,6 +37,23 @@ def refuse_what_cannot_work(workflow: Any) -> None:
             "the working directory and Snakemake must be on a file system that the compute nodes "
             f"share. Add to --shared-fs-usage: {names}."
         )
+
+
+@cache
+def keep_fractions() -> None:
+    """Snakemake rounds gpu=0.5 to no GPU at all. As text, it reaches us and is refused."""
+    resource = getattr(resources, "Resource", None)
+    if resource is None:
+        return  # older versions refuse fractions themselves
+    original = resource.__init__
+
+    def keeping(self: Any, name: str, value: Any, *args: Any, **kwargs: Any) -> None:
+        is_fraction = isinstance(value, float) and not value.is_integer()
+        original(
+            self, name, str(value) if is_fraction and name in _WHOLE else value, *args, **kwargs
+        )
+
+    resource.__init__ = keeping
 
 
 def keep_retries_of_preemptible_rules(workflow: Any) -> None:

@@ -24,6 +24,13 @@ from .survey import Survey
 _SECONDS_PER_DAY = 86_400
 
 
+def excluded_nodes(settings: ExecutorSettings) -> tuple[str, ...]:
+    try:
+        return hostlist(settings.exclude or "")
+    except ValueError as error:
+        raise GpuhpcError(f"--gpuhpc-exclude {error}.") from None
+
+
 def assemble(
     *,
     site: Site,
@@ -37,10 +44,7 @@ def assemble(
     log: Log,
     on_crash: Callable[[Exception], None],
 ) -> Supervisor:
-    try:
-        excluded = hostlist(settings.exclude or "")
-    except ValueError as error:
-        raise GpuhpcError(f"--gpuhpc-exclude {error}.") from None
+    excluded = excluded_nodes(settings)
     workspace = writer.workspace
     interval = max(settings.poll_interval, site.min_poll_interval)
     use_sacct = site.accounting and not settings.squeue_only

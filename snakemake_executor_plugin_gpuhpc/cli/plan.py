@@ -1,0 +1,225 @@
+"""Show the sbatch options that each rule would get on a site, or why it cannot fit.
+
+Needs no Slurm and no account, and runs no rule. Exits with 1 if a rule does not fit.
+Arguments that are not listed here go to Snakemake.
+
+  gpuhpc plan --profile PROFILE
+  gpuhpc plan --all-sites --forceall --configfile big.yaml
+  gpuhpc plan --site NAME --rule gpu=2 gpu_model=a6000
+"""
+
+import argparse
+import math
+import shlex
+import sys
+import textwrap
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import humanfriendly
+
+from ..errors import GpuhpcError, RequestError
+from ..host.accounts import account_source
+from ..host.check import Finding, find, survey_dag
+from ..host.needs import Needs, with_defaults
+from ..host.preview import Preview
+from ..jobs.assembly import excluded_nodes
+from ..placement import values
+from ..placement.place import AccountSource, place
+from ..placement.reading import read_request
+from ..settings import ExecutorSettings
+from ..site.load import load_site, shipped_sites
+from ..site.model import Site
+from ..units import count_of
+from .output import print_json, print_table, progress
+
+ACCOUNT_PLACEHOLDER = "YOUR_ACCOUNT"
+_WRAPPER = textwrap.TextWrapper(
+    80, subsequent_indent=" " * 12, break_long_words=False, break_on_hyphens=False
+)
+_SITES_SIDE_BY_SIDE = 5
+_UNCERTAIN = "a resource depends on files that do not exist yet; it is checked again when they do"
+
+
+@dataclass(frozen=True)
+class SitePlan:
+    site: Site
+    findings: Counter[Finding]
+
+    @property
+    def fits(self) -> bool:
+        return not any(finding.error and finding.is_certain for finding in self.findings)
+
+    def gpu_hours(self) -> float:
+        return sum(_gpu_hours(finding, jobs) or 0 for finding, jobs in self.findings.items())
+
+    def untimed_gpu_jobs(self) -> int:
+        return sum(jobs for f, jobs in self.findings.items() if _gpu_hours(f, jobs) is None)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(takes_rest=True)
+    add = parser.add_argument
+    add("--profile", action="append", default=[], metavar="DIR", help="a Snakemake profile")
+    add(
+        "--site",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a site or site file; repeatable",
+    )
+    add("--all-sites", action="store_true", help="every shipped site")
+    add("--rule", nargs="+", metavar="NAME=VALUE", help="plan these resources, with no Snakefile")
+    add("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    preview = Preview([*(f"--profile={profile}" for profile in args.profile), *args.rest])
+    settings = preview.settings
+    names = [*args.site, *(shipped_sites() if args.all_sites else ())] or [settings.site]
+    if names == [None]:
+        raise GpuhpcError("name a site: --profile DIR, --site NAME or --all-sites.")
+    sites = [load_site(name) for name in dict.fromkeys(names)]
+    excluded = excluded_nodes(settings)
+
+    if args.rule:
+        plans = [SitePlan(site, _plan_one(args.rule, site, settings)) for site in sites]
+    else:
+        with progress("Building the DAG"):
+            plans = preview.look(lambda workflow: [_plan(workflow, s, settings) for s in sites])
+
+    if args.json:
+        fits = all(plan.fits for plan in plans)
+        print_json({"fits": fits, "sites": [_as_json(plan, excluded) for plan in plans]})
+    else:
+        for plan in plans:
+            _print_plan(plan, excluded)
+        if plans[1:]:
+            _print_comparison(plans)
+    return 0 if all(plan.fits for plan in plans) else 1
+
+
+def _accounts(site: Site, settings: ExecutorSettings) -> AccountSource:
+    return account_source(
+        site, settings.account, settings.gpu_account, lambda rule, flag: ACCOUNT_PLACEHOLDER
+    )
+
+
+def _plan(workflow: Any, site: Site, settings: ExecutorSettings) -> SitePlan:
+    needs = Needs(workflow, site, settings, _accounts(site, settings))
+    return SitePlan(site, survey_dag(workflow.dag, needs))
+
+
+def _plan_one(pairs: list[str], site: Site, settings: ExecutorSettings) -> Counter[Finding]:
+    resources: dict[str, object] = {}
+    for pair in pairs:
+        name, equals, value = pair.rstrip(",").partition("=")
+        if not equals:
+            raise GpuhpcError(f"--rule takes NAME=VALUE pairs, such as gpu=2; {pair!r} is not one.")
+        resources[name] = int(value) if value.isdecimal() and len(value) < 20 else value
+    try:
+        threads = values.positive(resources.pop("threads", 1))
+        if isinstance(size := resources.get("mem"), str):  # as Snakemake reads it
+            resources["mem"] = math.ceil(humanfriendly.parse_size(values.text(size)) / 1e6)
+    except (ValueError, humanfriendly.InvalidSize) as error:
+        raise GpuhpcError(f"--rule: threads or mem is not understood: {error}") from None
+    accounts = _accounts(site, settings)
+    try:
+        asked: Any = with_defaults(read_request(resources, threads), settings)
+    except RequestError as error:
+        asked = str(error)
+    return Counter([find("rule", asked, True, lambda request: place(request, site, accounts))])
+
+
+def _gpu_hours(finding: Finding, jobs: int) -> float | None:
+    request = finding.request
+    if not request or not request.gpus:
+        return 0
+    return None if request.minutes is None else jobs * request.gpus * request.minutes / 60
+
+
+def _notes(finding: Finding) -> list[str]:
+    notes = finding.placements[0].notes if finding.placements else ()
+    return [*notes, *([] if finding.is_certain else [_UNCERTAIN])]
+
+
+def _as_json(plan: SitePlan, excluded: tuple[str, ...]) -> dict[str, object]:
+    def row(finding: Finding, jobs: int) -> dict[str, object]:
+        options = [placement.sbatch_options(excluded) for placement in finding.placements]
+        return {
+            "rule": finding.title.partition(" ")[2] or None,
+            "is_group": finding.title.startswith("group"),
+            "jobs": jobs,
+            "asked": finding.request and finding.request.describe(),
+            "fits": finding.error is None,
+            "certain": finding.is_certain,
+            "options": options[0] if options else None,
+            "alternatives": options[1:],
+            "why": finding.placements[0].why if options else None,
+            "notes": _notes(finding),
+            "error": finding.error,
+            "gpu_hours": _gpu_hours(finding, jobs),
+        }
+
+    return {
+        "site": plan.site.name,
+        "fits": plan.fits,
+        "gpu_hours": plan.gpu_hours(),
+        "gpu_jobs_without_runtime": plan.untimed_gpu_jobs(),
+        "rules": [row(*item) for item in _in_order(plan)],
+    }
+
+
+def _in_order(plan: SitePlan) -> list[tuple[Finding, int]]:
+    return sorted(plan.findings.items(), key=lambda item: item[0].title)
+
+
+def _say(label: str, text: str) -> None:
+    line = f"    {label:<8}{text}"
+    print(_WRAPPER.fill(line) if sys.stdout.isatty() else line)
+
+
+def _print_plan(plan: SitePlan, excluded: tuple[str, ...]) -> None:
+    print(plan.site.name)
+    if not plan.findings:
+        print("  No job would go to Slurm. With --forceall, every rule is planned.\n")
+        return
+    for finding, jobs in _in_order(plan):
+        asked = f": {finding.request.describe()}" if finding.request else ""
+        print(f"  {finding.title} ({count_of(jobs, 'job')}){asked}")
+        for number, line in enumerate((finding.error or "").splitlines()):
+            _say("" if number else "NO FIT", line.strip())
+        if finding.placements:
+            first, *others = finding.placements
+            _say("sbatch", shlex.join(first.sbatch_options(excluded)))
+            _say("why", first.why)
+            for other in (other for other in others if not other.is_fallback):
+                differing = [o for o in other.sbatch_options() if o not in first.sbatch_options()]
+                _say("if busy", shlex.join(differing) or other.why)
+        for note in _notes(finding):
+            _say("note", note)
+    untimed = plan.untimed_gpu_jobs()
+    besides = f", plus {count_of(untimed, 'GPU job')} with no runtime" if untimed else ""
+    print(f"  GPU-hours asked for: {round(plan.gpu_hours(), 2):g}{besides}\n")
+
+
+def _print_comparison(plans: list[SitePlan]) -> None:
+    def cell(plan: SitePlan, title: str) -> str:
+        findings = [finding for finding in plan.findings if finding.title == title]
+        if any(finding.error for finding in findings):
+            return "NO FIT"
+        firsts = (finding.placements[0] for finding in findings)
+        cards = (
+            f"{p.model or ('gpu' if p.vendor else 'cpu')}{'*' * bool(p.preemptible)}"
+            for p in firsts
+        )
+        return ",".join(dict.fromkeys(cards))
+
+    titles = sorted({finding.title for plan in plans for finding in plan.findings})
+    for first in range(0, len(plans) if titles else 0, _SITES_SIDE_BY_SIDE):
+        shown = plans[first : first + _SITES_SIDE_BY_SIDE]
+        rows = ([t.removeprefix("rule "), *(cell(plan, t) for plan in shown)] for t in titles)
+        print_table(["rule", *(plan.site.name for plan in shown)], rows)
+        print()
+    print("* preemptible; gpu: Slurm chooses among several models")

@@ -1,0 +1,81 @@
+"""Build a workflow's DAG as a remote run would, and stop before anything is scheduled."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+from snakemake import cli
+from snakemake.settings.enums import Quietness
+from snakemake_interface_executor_plugins.executors.base import AbstractExecutor
+from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
+from snakemake_interface_executor_plugins.settings import CommonSettings
+
+from ..errors import GpuhpcError
+from ..settings import ExecutorSettings
+
+T = TypeVar("T")
+_PLUGIN = "gpuhpc-preview"
+_QUIET = {Quietness.RULES, Quietness.PROGRESS, Quietness.HOST}
+
+
+class _Seen(BaseException, Generic[T]):
+    """Not an Exception, which Snakemake would catch. Going on would really run local rules."""
+
+    def __init__(self, result: T | GpuhpcError) -> None:
+        self.result = result
+
+
+class Preview:
+    def __init__(self, arguments: Sequence[str]) -> None:
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                self._parser, self._args = cli.parse_args(list(arguments))
+            plugin: Any = ExecutorPluginRegistry().get_plugin("gpuhpc")
+            self.settings: ExecutorSettings = plugin.get_settings(self._args)
+        except Exception as error:
+            raise GpuhpcError(f"Snakemake cannot read its arguments: {error}") from None
+
+    def look(self, at_workflow: Callable[[Any], T]) -> T:
+        """No rule runs, and no lock is taken."""
+
+        class Onlooker(AbstractExecutor):
+            def __new__(cls, workflow: Any, logger: Any) -> "Onlooker":
+                try:
+                    raise _Seen(at_workflow(workflow))
+                except GpuhpcError as error:
+                    raise _Seen(error) from None
+
+        module = ModuleType(_PLUGIN)
+        vars(module).update(
+            Executor=Onlooker,
+            common_settings=CommonSettings(
+                non_local_exec=True,
+                dryrun_exec=True,
+                implies_no_shared_fs=False,
+                job_deploy_sources=False,
+            ),
+        )
+        ExecutorPluginRegistry().register_plugin(_PLUGIN, module)
+        args = self._args
+        self._refuse_other_actions()
+        vars(args).update(executor=_PLUGIN, dryrun=False, touch=False, quiet=_QUIET)
+        vars(args).update(rerun_incomplete=True, nolock=True, jobs=args.jobs or 1)
+        args.cores = args.cores or sys.maxsize
+        try:
+            with contextlib.redirect_stdout(sys.stderr):  # a Snakefile may print
+                cli.args_to_api(args, self._parser)
+        except _Seen as seen:
+            if isinstance(seen.result, GpuhpcError):
+                raise seen.result from None
+            result: T = seen.result
+            return result
+        raise GpuhpcError("Snakemake could not build the workflow's DAG; its message is above.")
+
+    def _refuse_other_actions(self) -> None:
+        """With one of these, Snakemake would do that in place of building an executor."""
+        for name, value in vars(self._args).items():
+            is_action = name.startswith(("delete_", "cleanup_", "conda_cleanup_envs", "archive"))
+            if value and (is_action or name in ("unlock", "conda_create_envs_only", "report")):
+                raise GpuhpcError(f"--{name.replace('_', '-')} changes files; a plan never does.")

@@ -1,0 +1,92 @@
+"""gpuhpc plan, with no Slurm in reach."""
+
+import json
+import subprocess
+
+import pytest
+from harness import BIN, REPO
+
+SNAKEFILE = """
+print("a Snakefile may print")
+rule all:
+    input: expand("model.{i}", i=range(3)), "local"
+rule train:
+    output: "model.{i}"
+    threads: 8
+    resources: gpu=2, gpu_model="a6000", runtime="2h"
+    shell: "touch {output}"
+rule local:
+    output: "local"
+    localrule: True
+    shell: "touch {output}"
+"""
+
+
+@pytest.fixture
+def plan(tmp_path):
+    (tmp_path / "Snakefile").write_text(SNAKEFILE)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "bash").symlink_to("/bin/bash")
+
+    def run(*arguments, code=0):
+        result = subprocess.run(
+            [BIN / "gpuhpc", "plan", *arguments],
+            cwd=tmp_path,
+            env={"PATH": str(tmp_path / "bin"), "HOME": str(tmp_path)},
+            capture_output=True,
+            text=True,
+        )
+        assert result.returncode == code and "Traceback" not in result.stderr, result.stderr
+        return result.stdout if code < 2 else result.stderr
+
+    return run
+
+
+def test_a_plan_shows_options_and_gpu_hours_and_runs_nothing(plan, tmp_path):
+    (site,) = json.loads(plan("--profile", REPO / "profiles" / "accre", "--json"))["sites"]
+    (rule,) = site["rules"]
+    assert (rule["rule"], rule["jobs"], site["gpu_hours"]) == ("train", 3, 12)
+    assert {"--gres=gpu:2", "--cpus-per-task=8", "--account=YOUR_ACCOUNT"} <= set(rule["options"])
+    assert not (tmp_path / "local").exists() and not list(tmp_path.glob(".snakemake/locks/*"))
+
+
+def test_several_sites_give_a_table_and_a_misfit_gives_exit_code_1(plan):
+    text = plan("--site", "accre", "--site", "hyperion", code=1)
+    assert "add nodes=2" in text
+    assert ["train", "a6000", "NO", "FIT"] in [line.split() for line in text.splitlines()]
+
+
+def test_snakemakes_arguments_apply(plan):
+    text = plan("model.0", "--site=hyperion", "--set-resources", "train:gpu=1", "--cores=2")
+    assert "(1 job)" in text and "--gres=gpu:1" in text and "--cpus-per-task=2" in text
+
+
+def test_one_question_needs_no_snakefile(plan, tmp_path):
+    (tmp_path / "Snakefile").unlink()
+    result = json.loads(plan("--all-sites", "--json", "--rule", "gpu=2", "gpu_model=a6000", code=1))
+    fits = {site["site"]: site["fits"] for site in result["sites"]}
+    assert fits["accre"] and not fits["hyperion"]
+    assert "No Snakefile" in plan("--site=accre", code=2).replace("no Snakefile", "No Snakefile")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "name a site"),
+        (["--site=accre", "--rule", "gpu"], "NAME=VALUE"),
+        (["--site=accre", "--delete-all-output"], "a plan never does"),
+        (["--site=accre", "missing-target"], "missing-target"),
+    ],
+)
+def test_bad_arguments_get_a_plain_message(plan, arguments, message):
+    assert message in plan(*arguments, code=2)
+
+
+def test_what_is_shown_is_what_is_sent(lab):
+    lab.write('rule a:\n    output: touch("a")\n    resources: gpu=2, mem="3GB"\n    shell: ":"')
+    for arguments in ([], ["--rule", "gpu=2", "mem=3GB"]):
+        shown = json.loads(lab.gpuhpc("plan", "--site", lab.site, "--json", *arguments).stdout)
+        options = shown["sites"][0]["rules"][0]["options"]
+        if not lab.submissions():
+            lab.run()
+        assert f" {' '.join(options)} " in lab.submissions()[0]
