@@ -108,7 +108,7 @@ class Workflow:
     def wrap(self, command, fault=""):
         """`fault` is bash run first. It has `real` to call, and $n, the number of this call."""
         calls = shlex.quote(str(self.tools / f"{command}.calls"))
-        real = shutil.which(command, path=self.cluster.environment["PATH"])
+        real = shutil.which(command, path=self.environment["PATH"].partition(":")[2])
         draft = self.tools / f"{command}.draft"
         draft.write_text(
             f'#!/bin/bash\nreal() {{ {real} "$@"; }}\necho "${{*//$\'\\n\'/ }}" >> {calls}\n'
