@@ -1,0 +1,59 @@
+"""Containers and conda, with the real Apptainer and conda that `make test` installs."""
+
+import shutil
+import subprocess
+
+import pytest
+from harness import REPO
+
+TOOLS = REPO / ".cache" / "tools"
+
+
+@pytest.fixture
+def image(tmp_path):
+    root = tmp_path / "image"
+    for folder in ("bin", "dev", "etc", "proc", "sys", "tmp", "var/tmp"):
+        (root / folder).mkdir(parents=True)
+    busybox = shutil.copy(shutil.which("busybox"), root / "bin")
+    subprocess.run([busybox, "--install", root / "bin"], check=True)
+    (root / "bin" / "bash").write_text('#!/bin/sh\nexec /bin/sh "$@"\n')
+    (root / "bin" / "bash").chmod(0o755)
+    return root
+
+
+def test_only_gpu_jobs_get_their_vendors_flag_and_all_get_their_variables(workflow_on, image):
+    workflow = workflow_on("uantwerp")
+    workflow.environment["PATH"] += f":{TOOLS}/bin"
+    for name in ("apptainer", "singularity"):
+        workflow.wrap(name)
+    workflow.write(f"""
+        KINDS = {{"cpu": None, "nvidia": "p100", "amd": "mi100"}}
+        rule all:
+            input: list(KINDS)
+        rule work:
+            output: "{{kind}}"
+            container: "{image}"
+            resources: gpu_model=lambda wildcards: KINDS[wildcards.kind]
+            shell: "[ ! -e /usr/bin ]; touch $GPUHPC_CHECKPOINT_DIR/writable; env > {{output}}"
+    """)
+    workflow.run("--sdm", "apptainer", "--apptainer-args=--userns --cleanenv --env MINE=kept")
+    calls = [*workflow.calls("apptainer"), *workflow.calls("singularity")]
+    for kind, flags in {"cpu": set(), "nvidia": {"--nv"}, "amd": {"--rocm"}}.items():
+        (call,) = (call for call in calls if call.endswith(f"env > {kind}"))
+        assert set(call.split()) & {"--nv", "--rocm"} == flags
+        assert {"MINE=kept", "GPUHPC_RESTART_COUNT=0"} <= set(workflow.lines(kind))
+    assert "CUDA_VISIBLE_DEVICES=0" in workflow.lines("nvidia")
+    assert "ROCR_VISIBLE_DEVICES=0" in workflow.lines("amd")
+    assert "VISIBLE_DEVICES" not in workflow.read("cpu")
+
+
+def test_a_conda_environment_is_activated_in_the_job(lab):
+    lab.write(f"""
+        rule work:
+            output: "out"
+            conda: "{TOOLS}"
+            resources: gpu=1
+            shell: "echo $CONDA_PREFIX $CUDA_VISIBLE_DEVICES > {{output}}"
+    """)
+    lab.run("--sdm", "conda", PATH=f"{lab.environment['PATH']}:{TOOLS}/bin")
+    assert lab.read("out") == f"{TOOLS} 0"

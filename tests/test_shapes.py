@@ -1,0 +1,191 @@
+"""Several nodes, groups and pipes, each judged by what the processes really see."""
+
+import subprocess
+from collections import Counter
+
+import pytest
+from harness import until
+
+RANK = "echo $SLURMD_NODENAME $SLURM_CPUS_PER_TASK $CUDA_VISIBLE_DEVICES $MASTER_ADDR:$MASTER_PORT"
+MPI_PROGRAM = """
+    #include <mpi.h>
+    #include <stdio.h>
+    int main(int argc, char **argv) {
+        int rank, size, sum;
+        MPI_Init(&argc, &argv);
+        MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+        MPI_Comm_size(MPI_COMM_WORLD, &size);
+        MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        if (rank == 0) printf("%d ranks, sum %d\\n", size, sum);
+        return MPI_Finalize();
+    }
+"""
+
+
+@pytest.mark.parametrize(
+    ("site", "resources", "nodes", "ranks", "gpus_each"),
+    [
+        ("icer", 'gpu=4, gpu_model="v100"', 1, 1, 4),
+        ("icer", 'gpu=4, gpu_model="v100", nodes=2', 2, 2, 2),
+        ("icer", 'gpu_model="v100", nodes=2, tasks_per_node=2, gpus_per_task=1', 2, 4, 1),
+        ("hyperion", 'gpu=2, gpu_model="a6000", nodes=2', 2, 2, 1),
+        ("hyperion", 'gpu_model="rtx3090", nodes=2, tasks=4, gpus_per_task=1', 2, 4, 1),
+        ("accre", 'gpu=8, gpu_model="a6000", nodes=2, tasks=4, gpus_per_task=2', 2, 4, 2),
+        ("uantwerp", 'gpu=4, gpu_model="p100", nodes=2, tasks=4, gpus_per_task=1', 2, 4, 1),
+        ("racc2", 'gpu=2, gpu_model="l40s", tasks=2, gpus_per_task=1', 1, 2, 1),
+    ],
+)
+def test_ranks_get_their_nodes_cores_and_gpus(
+    workflow_on, site, resources, nodes, ranks, gpus_each
+):
+    workflow = workflow_on(site)
+    workflow.write(RANK, "rank.sh")
+    workflow.write(f"""
+        rule ranks:
+            output: "out"
+            threads: 2
+            resources: mpi="srun", {resources}
+            shell: "echo once >> runs; {{resources.mpi}} bash rank.sh > {{output}}"
+    """)
+    workflow.run()
+    seen = [line.split() for line in workflow.lines("out")]
+    assert workflow.lines("runs") == ["once"]
+    assert list(Counter(node for node, *_ in seen).values()) == [ranks // nodes] * nodes
+    assert {cores for _, cores, _, _ in seen} == {"2"}
+    devices = [(node, device) for node, _, listed, _ in seen for device in listed.split(",")]
+    assert len(devices) == len(set(devices)) == ranks * gpus_each
+    assert len({master for *_, master in seen}) == 1 and seen[0][3].split(":")[1].isdecimal()
+
+
+def test_a_real_mpi_program_spans_two_nodes(lab):
+    source = lab.write(MPI_PROGRAM, "sum.c")
+    subprocess.run(["mpicc.mpich", source, "-o", lab.folder / "sum"], check=True)
+    lab.write("""
+        rule mpi:
+            output: "out"
+            resources: gpu=4, nodes=2, tasks=4, mpi="mpiexec.mpich"
+            shell: "{resources.mpi} ./sum > {output}"
+    """)
+    lab.run()
+    assert lab.lines("out")[-1] == "4 ranks, sum 6"
+
+
+def test_idle_nodes_are_warned_of_and_a_set_master_port_is_kept(lab):
+    lab.write("""
+        rule wide:
+            output: "out"
+            resources: gpu=2, nodes=2
+            shell: "echo $MASTER_PORT > {output}"
+    """)
+    assert "holds 2 nodes but its command runs on one" in lab.run(MASTER_PORT="1234")
+    assert lab.read("out") == "1234"
+
+
+def test_parallel_members_run_together_on_their_own_gpus(lab):
+    lab.write(f"""
+        rule all:
+            input: "joined"
+        rule member:
+            output: "member.{{i}}"
+            group: "team"
+            resources:
+                gpu=1, preemptible=True, runtime=5,
+                gpu_mem=lambda wildcards: "24GB" if wildcards.i == "0" else "8GB"
+            shell: "touch here.{{wildcards.i}}; {until("here.0")}; {until("here.1")}; "
+                   "{until("here.2")}; "
+                   "echo $CUDA_VISIBLE_DEVICES $GPUHPC_CHECKPOINT_DIR > {{output}}"
+        rule python_member:
+            output: "member.python's"
+            group: "team"
+            resources: gres="gpu:1"
+            run:
+                import os
+                Path(output[0]).write_text(os.environ["CUDA_VISIBLE_DEVICES"] + " -\\n")
+                shell("touch here.2; {until("here.0")}; {until("here.1")}")
+        ruleorder: python_member > member
+        rule join:
+            input: "member.0", "member.1", "member.python's"
+            output: "joined"
+            group: "team"
+            resources: gpu=2, runtime=10
+            shell: "cat {{input:q}} > {{output}}; echo $CUDA_VISIBLE_DEVICES >> {{output}}"
+    """)
+    lab.run()
+    *members, last = lab.lines("joined")
+    assert sorted(line.split()[0] for line in members) == ["0", "1", "2"]
+    assert len({line.split()[1] for line in members}) == 3
+    assert len(last.split(",")) == 2
+    (options,) = lab.submissions()
+    assert {"--gres=gpu:3", "--partition=requeue", "--constraint=a100", "--time=15"} <= {
+        *options.split()
+    }
+
+
+def test_members_that_do_not_fit_at_once_take_turns(workflow_on):
+    workflow = workflow_on("hyperion")
+    workflow.write("""
+        rule all:
+            input: expand("out.{i}", i=range(3))
+        rule member:
+            output: "out.{i}"
+            group: "team"
+            resources: gpu=1, gpu_model="rtx3090", runtime=10
+            shell: "mkdir gpu$CUDA_VISIBLE_DEVICES; touch {output}; rmdir gpu$CUDA_VISIBLE_DEVICES"
+    """)
+    workflow.run("--group-components", "team=3")
+    (options,) = workflow.submissions()
+    assert {"--gres=gpu:2", "--time=20"} <= {*options.split()}
+
+
+def test_the_ends_of_a_pipe_run_at_once_on_different_gpus(lab):
+    lab.write("""
+        rule consume:
+            input: "stream"
+            output: "out"
+            resources: gpu=2, gpu_model="a100"
+            shell: "(cat {input}; echo $CUDA_VISIBLE_DEVICES) > {output}"
+        rule produce:
+            output: pipe("stream")
+            resources: gpu=1
+            shell: "echo $CUDA_VISIBLE_DEVICES > {output}"
+    """)
+    lab.run()
+    assert sorted(",".join(lab.lines("out")).split(",")) == ["0", "1", "2"]
+
+
+def test_a_group_that_is_too_long_says_so(lab):
+    lab.write("""
+        rule step:
+            input: lambda wildcards: [] if wildcards.n == "0" else str(int(wildcards.n) - 1)
+            output: "{n}"
+            group: "chain"
+            resources: gpu=1, runtime="10h", preemptible=False, slurm_partition="safe"
+            shell: "touch {output}"
+    """)
+    text = lab.run("2", code=1)
+    assert "group chain: " in text and 'runtime="1 d 6 h"' in text and "allows 1 d" in text
+
+
+def test_a_group_is_reattached_after_its_first_member_finished(lab):
+    lab.write(f"""
+        rule all:
+            input: "second.a", "second.b"
+        rule first:
+            output: "first"
+            group: "team"
+            shell: "echo first >> starts; touch {{output}}"
+        rule second:
+            input: "first"
+            output: "second.{{x}}"
+            group: "team"
+            resources: gpu=1
+            shell: "echo {{wildcards.x}} >> starts; {until("go")}; touch {{output}}"
+    """)
+    first = lab.start()
+    first.wait_for(lambda: len(lab.lines("starts")) == 3)
+    first.kill()
+    second = lab.restart()
+    second.says("re-attached")
+    lab.touch("go")
+    second.finish()
+    assert sorted(lab.lines("starts")) == ["a", "b", "first"] and len(lab.submissions()) == 1
