@@ -1,0 +1,42 @@
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+SLURM := munge mariadb-server slurmdbd slurmctld slurmd slurm-client \
+	slurm-wlm-basic-plugins slurm-wlm-mysql-plugin
+TEST_TOOLS := gcc libc6-dev mpich libmpich-dev environment-modules busybox-static chromium git
+# The tests mostly wait for Slurm, so there are more workers than cores.
+WORKERS ?= 4
+BENCH := PYTHONPATH=tests python -m
+
+.PHONY: test lint demo bench chaos slurm
+
+test: lint slurm
+	@scripts/need-packages $(TEST_TOOLS)
+	@scripts/need-deployment-tools .cache/tools
+	pytest -n $(WORKERS) $$([ -d .cache/tools ] || echo --ignore=tests/test_deployment.py)
+
+lint: $(VENV)/installed
+	ruff check .
+	ruff format --check .
+	mypy
+
+demo: $(VENV)/installed slurm
+	@scripts/demo
+
+bench: $(VENV)/installed slurm .cache/official/installed
+	$(BENCH) benchmarks.speed --official .cache/official/bin/snakemake
+	$(BENCH) benchmarks.scale
+
+chaos: $(VENV)/installed slurm
+	$(BENCH) benchmarks.chaos
+
+slurm:
+	@scripts/need-packages $(SLURM)
+
+$(VENV)/installed: pyproject.toml
+	@scripts/make-venv $(VENV) --editable '.[dev]'
+
+# The official plugin is only ever a yardstick, so it gets an environment of its own.
+.cache/official/installed: $(VENV)/installed
+	@scripts/make-venv .cache/official snakemake==$$(snakemake --version) \
+		snakemake-executor-plugin-slurm==2.8.0
