@@ -1,14 +1,31 @@
 """Tell the user why a job failed, and what to change."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from ..site.model import Site
-from ..units import format_mib, format_minutes
-from .record import Record
+from ..units import format_mib, format_minutes, parse_mib
+from .cards import cards_holding, memory_of, models_of, possible_cards
+from .record import Record, Run
 
 _TAIL_BYTES = 32_768
 _TAIL_LINES = 20
+# Never a bare "out of memory": Slurm says that of RAM, and TensorFlow of trouble that it survives.
+_OUT_OF_GPU_MEMORY = re.compile(
+    r"(?:CUDA|HIP)(?: error:)? out of memory|(?:CUDA|HIP)_ERROR_OUT_OF_MEMORY"
+    r"|cudaErrorMemoryAllocation|hipErrorOutOfMemory|(?:CU|HIP)(?:BLAS|DNN)_STATUS_ALLOC_FAILED"
+    r"|(?:torch|cuda|memory)\.OutOfMemoryError|Allocation on device \d+ would exceed"
+    r"|OOM when allocating tensor.{0,300}GPU|RESOURCE_EXHAUSTED: Out of memory"
+)
+_CAPACITY = re.compile(r"total capaci?ty of (\d+\.\d+ [MG]iB)|\b(\d+\.\d+ [MG]iB) total capacity")
+_START_OF_A_RUN = re.compile(r"^gpuhpc: .* starts on .*, restart \d+$", re.MULTILINE)
+
+
+class Remedy(NamedTuple):
+    text: str
+    resources: dict[str, str]  # empty if no card is larger
 
 
 def read_tail(path: str) -> str:
@@ -20,18 +37,59 @@ def read_tail(path: str) -> str:
         return ""
 
 
-def describe_failure(record: Record, site: Site) -> str:
+def describe_failure(record: Record, site: Site, rule_logs: Sequence[str] = ()) -> str:
     sent = record.submissions[-1] if record.submissions else None
     if not (sent and sent.job_id):
         return f"{record.label} {record.reason}"
     tail = read_tail(record.log)
     lines = [f"{record.label}, Slurm job {sent.job_id}, {record.reason}", *_hints(record)]
+    if remedy := gpu_memory_remedy(record, site, [tail, *map(read_tail, rule_logs)]):
+        lines.append(f"It {remedy.text}")
     if tail:
         lines.append(f"The last lines of {record.log}:")
         lines += [f"  | {line[:300]}" for line in _without_boilerplate(tail)[-_TAIL_LINES:]]
     elif sent.runs.get(sent.restarts) and record.end_state == "FAILED":
         lines.append(f"There is nothing in {record.log}. Can the compute nodes write there?")
     return "\n".join(lines)
+
+
+def gpu_memory_remedy(record: Record, site: Site, logs: Iterable[str]) -> Remedy | None:
+    """If the job's last run died for want of GPU memory: the next larger card that takes it."""
+    sent = record.current
+    if not sent.gpus or record.end_state != "FAILED":
+        return None
+    text = "\n".join(_START_OF_A_RUN.split(log)[-1] for log in logs)
+    if not _OUT_OF_GPU_MEMORY.search(text):
+        return None
+    otherwise = "Use a smaller batch, or spread the model over more GPUs."
+    run = sent.runs.get(sent.restarts, Run())
+    cards = [card for card in possible_cards(site, sent, run) if card.memory_mib]
+    if not cards:
+        return Remedy("ran out of GPU memory. Raise gpu_mem, or use a smaller batch.", {})
+    # Of the cards that Slurm could choose, the log may tell which. If not, assume the smallest.
+    said = _CAPACITY.search(text)
+    capacity = parse_mib(said[1] or said[2]) if said else 0
+    card = min(cards, key=lambda card: abs((card.memory_mib or 0) - capacity))
+    memory = card.memory_mib or 0
+    perhaps = "" if said or len({card.memory_mib for card in cards}) == 1 else ", probably"
+    cause = f"ran out of GPU memory{perhaps} on the {format_mib(memory)} {card.model}."
+    larger = cards_holding(site, sent, card, memory + 1)
+    if not larger:
+        return Remedy(f"{cause} No larger card on {site.name} takes this job. {otherwise}", {})
+    size = format_mib(memory_of(larger[0]))
+    models = models_of([fit for fit in larger if memory_of(fit) == memory_of(larger[0])])
+    resources = {"gpu_mem": gpu_mem_value(memory_of(larger[0])), "gpu_model": ",".join(models)}
+    where = ", on a preemptible route" if larger[0].way.route.preemptible else ""
+    return Remedy(
+        f"{cause} The next larger card on {site.name} is the {' or '.join(models)} ({size}{where}):"
+        f' ask for gpu_mem="{resources["gpu_mem"]}", in place of any gpu_model.',
+        resources,
+    )
+
+
+def gpu_mem_value(mib: int) -> str:
+    """Never rounded up, or it would rule out the very card that it stands for."""
+    return f"{mib // 1024}GB" if mib % 1024 == 0 else f"{mib}MB"
 
 
 def _without_boilerplate(log: str) -> list[str]:

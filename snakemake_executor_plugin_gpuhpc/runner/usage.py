@@ -110,7 +110,9 @@ class _Sampler:
         while True:
             parse, spent = tool.new_parser(), sum(os.times()[:4])
             for lines in self._output(tool):
-                for sample in filter(None, map(parse, lines)):
+                if not (samples := list(filter(None, map(parse, lines)))):
+                    continue
+                for sample in samples:
                     if sample.device in tallies or len(tallies) < _MOST_DEVICES:
                         tallies.setdefault(sample.device, Tally(sample)).add(sample)
                 listed = [tally.first for tally in tallies.values()]

@@ -1,0 +1,91 @@
+"""Cancel the jobs that a dead Snakemake left behind in this workflow, and only those.
+
+Jobs that a running Snakemake follows are left alone: stop it with Ctrl-C, which cancels them.
+Finished results are kept for the next run. Exits 1 if a job may have survived.
+"""
+
+import argparse
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from ..jobs.cancel import cancel_records, disown
+from ..jobs.journal import Journal, read_controllers, read_open_entries, unsettled
+from ..jobs.lifecycle import close
+from ..jobs.record import CLOSED, IN_SLURM, Phase
+from ..reporting.history import NOT_A_RUN, History, Job
+from ..units import count_of
+from .status import add_directory, open_history, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_directory(parser)
+    parser.add_argument("-n", "--dry-run", action="store_true", help="only list the jobs")
+
+
+def run(args: argparse.Namespace) -> int:
+    history = open_history(args)
+    jobs = history.read()
+    # Read again, since asking Slurm takes time in which a new run may take jobs over.
+    holders = {
+        e.record.id: e.controller.path
+        for e in read_open_entries(read_controllers(history.workspace))
+    }
+    unfinished = [job for job in jobs if holders.get(job.record.id) == job.controller.path]
+    orphans = [job for job in unfinished if not job.is_followed]
+    in_slurm = [job.record for job in orphans if job.record.phase in IN_SLURM]
+    surviving = set()
+    if not args.dry_run:
+        for record in in_slurm:
+            if record.current.job_id is None:
+                disown(history.workspace, record)
+        surviving = {record.id for record in cancel_records(history.commands, in_slurm)}
+    for record in in_slurm:
+        done = "would cancel" if args.dry_run else "cancelled"
+        verb = "could not cancel" if record.id in surviving else done
+        print(printable(f"{verb} {record.current.job_id or record.current.token}: {record.label}"))
+    if not in_slurm:
+        print("No job that a dead Snakemake left behind is in Slurm.")
+    _say_what_is_left_alone(unfinished)
+    if not args.dry_run:
+        # A success stays open in the journal, so that the next run takes its result over.
+        over = [j for j in orphans if j.record.id not in surviving]
+        _write_down(history, [job for job in over if job.record.phase != Phase.SUCCEEDED])
+    if surviving:
+        print(f"{count_of(len(surviving), 'job')} may still run. Try again once Slurm answers.")
+    return int(bool(surviving))
+
+
+def _say_what_is_left_alone(unfinished: Sequence[Job]) -> None:
+    for controller, count in Counter(
+        j.controller.path for j in unfinished if j.is_followed
+    ).items():
+        who = next(job.controller for job in unfinished if job.controller.path == controller)
+        proof = "is running" if who.is_local else "gave a sign of life in the last two minutes"
+        print(f"Left alone: {count_of(count, 'job')} of Snakemake, {who}, which {proof}.")
+    if count := sum(job.record.phase == Phase.SUCCEEDED for job in unfinished):
+        print(
+            f"Left alone: {count_of(count, 'job')} that succeeded; the next run keeps the results."
+        )
+
+
+def _write_down(history: History, over: Sequence[Job]) -> None:
+    if not over:
+        return
+    if any(controller.is_alive() for controller in read_controllers(history.workspace)):
+        # It may yet take these records over, and a newer file would hide all that it then writes.
+        print("Another Snakemake is running here. Repeat this after it, to close the records.")
+        return
+    by_controller = defaultdict(list)
+    for job in over:
+        if job.record.phase not in CLOSED:
+            close(job.record, Phase.CANCELLED, time.time(), "was cancelled by gpuhpc cancel")
+        by_controller[job.controller.path].append(job)
+    for jobs in by_controller.values():
+        about = {"site": jobs[0].controller.header["site"], "use_sacct": jobs[0].use_sacct}
+        journal = Journal(history.workspace, {**about, NOT_A_RUN: True})
+        journal.write([job.record for job in jobs], durable=True)
+        controllers = read_controllers(history.workspace)
+        busy = {entry.controller.path for entry in read_open_entries(controllers)}
+        idle = [c for c in unsettled(controllers) if c.path not in busy and not c.is_alive()]
+        journal.close([controller.path.name for controller in idle], is_settled=True)

@@ -1,0 +1,66 @@
+"""Show GPU-hours, queue waits, preemptions and efficiency by rule and card, with advice.
+
+It covers every job in this workflow's journal, with sacct's times where sacct has them.
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+
+from ..errors import GpuhpcError
+from ..reporting.report import HEADERS, Row, build_report, footnotes, table_rows
+from ..reporting.stints import read_usage
+from .output import print_json, print_table
+from .status import add_directory, open_history, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_directory(parser)
+    parser.add_argument("--last", action="store_true", help="only the latest run's jobs")
+    parser.add_argument("--json", action="store_true", help="print JSON, with a row for each job")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write a page to FILE")
+
+
+def run(args: argparse.Namespace) -> int:
+    history = open_history(args)
+    jobs, now = [job for job in history.read() if job.is_recent or not args.last], time.time()
+    report = build_report(read_usage(history, jobs, now), now)
+    if args.html:
+        _write_page(report, args.html, title=args.directory.resolve().name)
+    if args.json:
+        print_json(report)
+    else:
+        _print_report(report)
+    return 0
+
+
+def _write_page(report: Row, path: Path, title: str) -> None:
+    from ..reporting.page import render_page  # Jinja2 is slow to import
+
+    try:
+        path.write_text(render_page(report, title), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise GpuhpcError(
+            f"{path} cannot be written: {error.strerror}. Give --html another file."
+        ) from None
+    print(f"wrote {path}", file=sys.stderr)
+
+
+def _print_report(report: Row) -> None:
+    rows = [list(map(printable, row)) for row in table_rows(report)]
+    # Two tables, since one would not fit a terminal.
+    split = HEADERS.index("GPU use")
+    print_table(HEADERS[:split], (row[:split] for row in rows))
+    print()
+    print_table(HEADERS[:2] + HEADERS[split:], (row[:2] + row[split:] for row in rows))
+    for note in footnotes(report):
+        print(f"\n{note}")
+    if not report["advice"]:
+        print("\nNo advice: the requests fit, or too little has been measured.")
+        return
+    print("\nAdvice")
+    for advice in report["advice"]:
+        print(f"- {advice['text']}")
+    if report["set_resources"]:
+        print(f"\nFor the workflow's profile:\n\n{report['set_resources']}")

@@ -1,0 +1,43 @@
+"""The three lines that end every run."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ..units import count_of, format_seconds
+from .record import CLOSED, Phase, Record
+
+
+def format_gpu_hours(gpu_seconds: float) -> str:
+    hours = gpu_seconds / 3600
+    if 0 < hours < 0.001:
+        return "<0.001"
+    return f"{hours:,.{0 if hours >= 100 or not hours else 1 if hours >= 1 else 3}f}"
+
+
+def summary_lines(records: Iterable[Record], now: float, since: float) -> list[str]:
+    """`since` is when the run began. A job that it took over counts with all of its time."""
+    phases: Counter[str] = Counter()
+    gpu_seconds = preempted_seconds = 0.0
+    preemptions = survived = 0
+    for record in records:
+        phases[record.phase if record.phase in CLOSED else "unfinished"] += 1
+        for sent in record.submissions:
+            for run in sent.runs.values():
+                seconds = sent.gpus * run.seconds(record.ended or now)
+                gpu_seconds += seconds
+                if run.outcome == "preempted":
+                    preemptions += 1
+                    survived += record.phase == Phase.SUCCEEDED
+                    preempted_seconds += seconds
+    order = (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED, "unfinished")
+    outcomes = ", ".join(f"{phases[phase]} {phase}" for phase in order if phases[phase])
+    jobs = f"{count_of(phases.total(), 'job')} in {format_seconds(max(0, now - since))}"
+    some = "" if survived == preemptions else f"{survived} of "
+    weathered = f"{some}{count_of(preemptions, 'preemption')} survived"
+    if preempted_seconds:
+        weathered += f" ({format_gpu_hours(preempted_seconds)} GPU-hours in preempted runs)"
+    return [
+        f"{jobs}: {outcomes}" if outcomes else jobs,
+        f"{format_gpu_hours(gpu_seconds)} GPU-hours; {weathered}",
+        "More: gpuhpc status, gpuhpc report [--html report.html]",
+    ]

@@ -1,0 +1,161 @@
+"""Smaller or larger requests, where the measurements bear them out."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..jobs.cards import cards_holding, memory_of, models_of
+from ..jobs.failure import gpu_mem_value, gpu_memory_remedy, read_tail
+from ..jobs.record import CLOSED, Phase
+from ..units import count_of, format_mib, format_minutes, format_seconds
+from .stints import GpuUse, Stint, Usage
+
+_SAMPLES_FOR_A_JOB = 6
+_SAMPLES_FOR_A_RULE = 60
+_SHARE_MEASURED = 0.8
+_JOBS_FOR_A_RUNTIME = 3
+_MEMORY_MARGIN = 1.2
+_TIME_MARGIN = 1.5
+_SLOWER_CARD_MARGIN = 2
+_ROUND_MINUTES = (10, 15, 20, 30, 45, 60, 90)
+_LOGS_TO_READ = 50
+
+
+@dataclass(frozen=True)
+class Advice:
+    rule: str
+    kind: str
+    text: str
+    resources: dict[str, str | int] = field(default_factory=dict)
+
+
+def advise(usages: Iterable[Usage]) -> list[Advice]:
+    """From each job's latest try. A group has no resources of its own to set."""
+    latest = {(u.job.record.rule, *u.job.record.members): u for u in usages if u.runs}
+    by_rule = defaultdict(list)
+    for usage in latest.values():
+        record = usage.job.record
+        if len(record.members) == 1 and record.rule.isidentifier():
+            by_rule[record.rule].append(usage)
+    return [advice for rule, jobs in by_rule.items() for advice in _for_rule(rule, jobs)]
+
+
+def profile_block(advice: Iterable[Advice]) -> str:
+    by_rule: defaultdict[str, dict[str, str | int]] = defaultdict(dict)
+    for each in advice:
+        if each.resources:
+            by_rule[each.rule] |= each.resources
+    lines = []
+    for rule, resources in by_rule.items():
+        # YAML would read a rule called `on` or `null` as something else.
+        is_word = rule.lower() in ("on", "off", "yes", "no", "true", "false", "null")
+        lines.append(f"  {json.dumps(rule) if is_word else rule}:")
+        lines += [f"    {name}: {json.dumps(value)}" for name, value in resources.items()]
+    return "\n".join(["set-resources:", *lines]) if lines else ""
+
+
+def _for_rule(rule: str, jobs: list[Usage]) -> Iterator[Advice]:
+    site = max(jobs, key=lambda usage: usage.job.record.created).job.site
+    jobs = [usage for usage in jobs if usage.job.site.name == site.name]
+    if larger := _larger_card(rule, jobs):
+        yield larger
+        return
+    # The jobs that are still running may well be the longest and the largest.
+    if any(usage.job.record.phase not in CLOSED for usage in jobs):
+        return
+    done = [usage for usage in jobs if usage.job.record.phase == Phase.SUCCEEDED]
+    margin = _TIME_MARGIN
+    if measured := _well_measured(done):
+        runs = [run for usage in jobs for run in usage.runs]
+        idle = _idle_gpus(rule, runs, len(measured))
+        if idle:
+            yield idle
+        is_unused = idle is not None and not idle.resources
+        if not is_unused and (smaller := _smaller_card(rule, measured, runs)):
+            margin *= _SLOWER_CARD_MARGIN
+            yield smaller
+    has_timed_out = any(usage.job.record.end_state == "TIMEOUT" for usage in jobs)
+    if not has_timed_out and (shorter := _shorter_runtime(rule, done, margin)):
+        yield shorter
+
+
+def _larger_card(rule: str, jobs: Sequence[Usage]) -> Advice | None:
+    failed = [usage.job for usage in jobs if usage.job.record.phase == Phase.FAILED]
+    for job in reversed(failed[-_LOGS_TO_READ:]):
+        if remedy := gpu_memory_remedy(job.record, job.site, [read_tail(job.record.log)]):
+            return Advice(rule, "larger_card", f"{rule} {remedy.text}", {**remedy.resources})
+    return None
+
+
+def _uses(runs: Iterable[Stint]) -> list[GpuUse]:
+    return [run.gpu for run in runs if run.gpu]
+
+
+def _well_measured(done: Sequence[Usage]) -> list[Usage]:
+    """Nothing, unless most jobs were sampled, and long enough to have met their peak."""
+    counts = [sum(use.samples for use in _uses(usage.runs)) for usage in done]
+    measured = [usage for usage, n in zip(done, counts, strict=True) if n >= _SAMPLES_FOR_A_JOB]
+    is_enough = sum(counts) >= _SAMPLES_FOR_A_RULE and len(measured) >= _SHARE_MEASURED * len(done)
+    return measured if is_enough else []
+
+
+def _idle_gpus(rule: str, runs: Sequence[Stint], jobs: int) -> Advice | None:
+    counts = [use.busy_gpus for use in _uses(runs)]
+    asked = {run.sent.gpus for run in runs}
+    if None in counts or len(asked) > 1 or any(run.sent.nodes > 1 for run in runs):
+        return None
+    busy, gpus = max(count or 0 for count in counts), asked.pop()
+    seen = f"in {count_of(jobs, 'job')}"
+    if not busy:
+        text = f"{rule} never used a GPU {seen}: check that the program finds it, or ask for none."
+        return Advice(rule, "unused_gpu", text)
+    if busy >= gpus:
+        return None
+    which = "the second GPU was" if gpus == 2 else f"{gpus - busy} of its {gpus} GPUs were"
+    return Advice(
+        rule, "idle_gpu", f"{rule}: {which} idle {seen}; gpu={busy} would do.", {"gpu": busy}
+    )
+
+
+def _smaller_card(rule: str, measured: Sequence[Usage], runs: Sequence[Stint]) -> Advice | None:
+    peaks = [use.peak_mib for use in _uses(runs)]
+    cards = [card for run in runs for card in run.cards]
+    if not cards or None in peaks or not all(card.memory_mib for card in cards):
+        return None
+    peak = max(peak or 0 for peak in peaks)
+    card = min(cards, key=lambda card: card.memory_mib or 0)
+    sent = max((run.sent for run in runs), key=lambda s: (s.gpus, s.mem_mib or 0, s.minutes or 0))
+    fits = cards_holding(measured[-1].job.site, sent, card, math.ceil(peak * _MEMORY_MARGIN))
+    fits = [fit for fit in fits if sent.preemptible or not fit.way.route.preemptible]
+    smaller = [fit for fit in fits if memory_of(fit) < (card.memory_mib or 0)]
+    if not smaller:
+        return None
+    size = gpu_mem_value(memory_of(smaller[0]))
+    text = (
+        f"{rule} peaked at {format_mib(peak)} on the {format_mib(card.memory_mib or 0)} "
+        f'{card.model} in {count_of(len(measured), "job")}: gpu_mem="{size}" also fits the '
+        f"{' and '.join(models_of(smaller))}."
+    )
+    # The models are named so that they replace a gpu_model in the rule.
+    resources: dict[str, str | int] = {"gpu_mem": size, "gpu_model": ",".join(models_of(fits))}
+    return Advice(rule, "smaller_card", text, resources)
+
+
+def _shorter_runtime(rule: str, done: Sequence[Usage], margin: float) -> Advice | None:
+    limits = [usage.job.record.runtime or usage.runs[-1].sent.minutes or 0 for usage in done]
+    if len(done) < _JOBS_FOR_A_RUNTIME:
+        return None
+    # All of a job's runs, since the last may have gone on from a checkpoint.
+    longest = max(sum(run.seconds for run in usage.runs) for usage in done)
+    needed = longest * margin / 60
+    minutes = next((m for m in _ROUND_MINUTES if m >= needed), math.ceil(needed / 60) * 60)
+    if 2 * minutes > min(limits):
+        return None
+    text = (
+        f"{rule} took at most {format_seconds(longest)} of {format_minutes(min(limits))} in "
+        f"{len(done)} jobs: runtime could be {format_minutes(minutes)}"
+        f"{', even on a slower card' if margin > _TIME_MARGIN else ''}. Shorter jobs start sooner."
+    )
+    return Advice(rule, "runtime", text, {"runtime": minutes})

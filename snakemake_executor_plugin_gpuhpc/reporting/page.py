@@ -1,0 +1,81 @@
+"""The report as one HTML file that needs nothing else."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import jinja2
+
+from ..jobs.summary import format_gpu_hours
+from .report import HEADERS, Row, footnotes, table_rows
+
+# The script knows a span's kind by its place here.
+_KINDS = ("queued", "running", "resumed", "preempted", "failed", "cancelled")
+_BARS = 12
+
+
+def render_page(report: Row, title: str) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters["gpu_hours"] = format_gpu_hours
+    origin = min((s["queued"] for job in report["jobs"] for s in job["timeline"]), default=0)
+    jobs = [_job(job, origin) for job in report["jobs"]]
+    return environment.get_template("report.html").render(
+        title=title,
+        report=report,
+        made=time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(report["time"])),
+        states=Counter(job["state"] for job in report["jobs"]),
+        headers=HEADERS,
+        rows=table_rows(report),
+        footnotes=footnotes(report),
+        bars=_bars(report),
+        kinds=_KINDS,
+        rules=sorted({job["rule"] for job in report["jobs"]}),
+        data={"origin": origin, "kinds": _KINDS, "jobs": jobs},
+    )
+
+
+def _job(job: Row, origin: int) -> list[object]:
+    """A list, not an object: the keys of 10,000 jobs would double the file."""
+    nodes = dict.fromkeys(stint["node"] for stint in job["timeline"] if stint["node"])
+    return [
+        *(job["rule"], job["label"], job["state"], ", ".join(job["job_ids"]), ", ".join(nodes)),
+        f"{job['gpus']} x {job['model']}" if job["model"] else "",
+        *(job["gpu_seconds"], job["queue_seconds"], job["run_seconds"], job["preemptions"]),
+        *(job["gpu_utilisation"], job["peak_gpu_mem_mib"]),
+        [(_KINDS.index(kind), a - origin, b - origin) for kind, a, b in _spans(job["timeline"])],
+    ]
+
+
+def _spans(timeline: list[Row]) -> Iterator[tuple[str, int, int]]:
+    has_run = False
+    for stint in timeline:
+        yield "queued", stint["queued"], stint["start"] or stint["end"]
+        if stint["start"]:
+            usual = "resumed" if has_run else "running"
+            kind = stint["outcome"] if stint["outcome"] in _KINDS else usual
+            yield kind, stint["start"], stint["end"]
+            has_run = True
+
+
+def _bars(report: Row) -> list[Row]:
+    seconds: Counter[str] = Counter()
+    preempted: Counter[str] = Counter()
+    for row in report["rules"]:
+        seconds[row["rule"]] += row["gpu_seconds"]
+        preempted[row["rule"]] += row["preempted_gpu_seconds"]
+    bars = [(rule, n, preempted[rule]) for rule, n in seconds.most_common() if n]
+    if len(rest := bars[_BARS:]) > 1:
+        others = (f"{len(rest)} other rules", sum(b[1] for b in rest), sum(b[2] for b in rest))
+        bars = [*bars[:_BARS], others]
+    longest = max((n for _, n, _ in bars), default=1)
+    return [
+        {"rule": rule, "seconds": n, "kept": (n - cut) / longest, "preempted": cut / longest}
+        for rule, n, cut in bars
+    ]

@@ -1,0 +1,159 @@
+"""Add stints up by job, by rule and model, and in all. This is also the format of --json."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ..jobs.summary import format_gpu_hours
+from ..units import format_mib, format_seconds
+from .advice import advise, profile_block
+from .status import state_of
+from .stints import Stint, Usage
+
+FORMAT = 1
+NOT_MEASURED = "not measured"
+HEADERS = (
+    *("rule", "model", "jobs", "GPU-hours", "mean wait", "preemptions", "GPU-h preempted"),
+    *("GPU use", "peak GPU mem", "CPU use", "RAM use"),
+)
+
+Row = dict[str, Any]
+
+
+def build_report(usages: Sequence[Usage], now: float) -> Row:
+    groups: defaultdict[tuple[str, str | None], dict[str, list[Stint]]] = defaultdict(dict)
+    for usage in usages:
+        record, runs = usage.job.record, usage.runs
+        for stint in usage.stints:
+            # A wait that led to no run has no card of its own.
+            model = stint.model if stint.start or not runs else runs[-1].model
+            groups[record.rule, model].setdefault(record.id, []).append(stint)
+    rules = [
+        {"rule": rule, "model": model, **_figures(list(jobs.values()))}
+        for (rule, model), jobs in groups.items()
+    ]
+    advice = advise(usages)
+    return {
+        "format": FORMAT,
+        "time": round(now),
+        "sites": sorted({usage.job.site.name for usage in usages}),
+        "total": _figures([usage.stints for usage in usages if usage.stints]),
+        "rules": sorted(rules, key=lambda row: (-row["gpu_seconds"], row["rule"])),
+        "jobs": [_job_row(usage) for usage in usages],
+        "advice": [asdict(each) for each in advice],
+        "set_resources": profile_block(advice),
+    }
+
+
+def table_rows(report: Row) -> list[list[str]]:
+    """For HEADERS. The last row is the total."""
+    return [_cells(row) for row in (*report["rules"], {"rule": "total", **report["total"]})]
+
+
+def footnotes(report: Row) -> list[str]:
+    total, notes = report["total"], []
+    if unaccounted := total["runs"] - total["runs_in_sacct"]:
+        notes.append(
+            f"sacct has no record of {unaccounted} of {total['runs']} runs; their times are the "
+            "journal's, which leave out Slurm's own start-up and clean-up."
+        )
+    if "slurm" in total["gpu_sources"]:
+        notes.append("Some GPU figures are Slurm's own, divided by the job's number of GPUs.")
+    if any(job["nodes"] > 1 and set(job["gpu_sources"]) - {"slurm"} for job in report["jobs"]):
+        notes.append("Jobs on several nodes are sampled on their first node only.")
+    return notes
+
+
+def _cells(row: Row) -> list[str]:
+    def measured(name: str, show: Callable[[float], str], applies: bool = True) -> str:
+        if not (applies and row["runs"]):
+            return "-"
+        return NOT_MEASURED if row[name] is None else show(row[name])
+
+    percent, has_gpus = "{:.0f}%".format, row["gpu_runs"] > 0
+    return [
+        row["rule"],
+        row.get("model") or "-",
+        f"{row['jobs']:,}",
+        format_gpu_hours(row["gpu_seconds"]),
+        format_seconds(row["queue_seconds"] / max(1, row["jobs"])),
+        f"{row['preemptions']:,}",
+        format_gpu_hours(row["preempted_gpu_seconds"]),
+        measured("gpu_utilisation", percent, has_gpus),
+        measured("peak_gpu_mem_mib", format_mib, has_gpus),
+        measured("cpu_efficiency", percent),
+        measured("ram_efficiency", percent),
+    ]
+
+
+def _job_row(usage: Usage) -> Row:
+    record, last = usage.job.record, next(reversed(usage.runs or usage.stints), None)
+    figures = _figures([usage.stints])
+    del figures["jobs"]
+    return {
+        "rule": record.rule,
+        "wildcards": record.wildcards,
+        "label": record.label,
+        "state": state_of(usage.job),
+        "attempt": record.attempt,
+        "job_ids": [sent.job_id for sent in record.submissions if sent.job_id],
+        "model": last and last.model,
+        "gpus": last.gpus if last else 0,
+        "nodes": last.sent.nodes if last else 0,
+        "log": record.log,
+        **figures,
+        "timeline": [_stint_row(stint) for stint in usage.stints],
+    }
+
+
+def _stint_row(stint: Stint) -> Row:
+    return {
+        "job_id": stint.sent.job_id,
+        "restart": stint.restart,
+        "queued": round(stint.queued),
+        "start": stint.start and round(stint.start),
+        "end": round(stint.end),
+        "outcome": stint.outcome or None,
+        "node": stint.node or None,
+        "model": stint.model,
+        "gpu_seconds": round(stint.gpu_seconds),
+    }
+
+
+def _figures(jobs: Sequence[Sequence[Stint]]) -> Row:
+    """Each ratio is over the runs that were measured, weighted by what they held."""
+    stints = [stint for job in jobs for stint in job]
+    runs = [stint for stint in stints if stint.start]
+    preempted = [stint for stint in stints if stint.outcome == "preempted"]
+    uses = [(run.gpu, max(1.0, run.gpu_seconds)) for run in runs if run.gpu]
+    peaks = [use.peak_mib for use, _ in uses if use.peak_mib is not None]
+    return {
+        "jobs": len(jobs),
+        "runs": len(runs),
+        "gpu_runs": sum(run.gpus > 0 for run in runs),
+        "runs_in_sacct": sum(run.is_accounted for run in runs),
+        "gpu_seconds": round(sum(run.gpu_seconds for run in runs)),
+        "run_seconds": round(sum(run.seconds for run in runs)),
+        "queue_seconds": round(sum(stint.wait_seconds for stint in stints)),
+        "preemptions": len(preempted),
+        "preempted_gpu_seconds": round(sum(run.gpu_seconds for run in preempted)),
+        "gpu_utilisation": _percent(
+            (use.utilisation * held, 100 * held)
+            for use, held in uses
+            if use.utilisation is not None
+        ),
+        "peak_gpu_mem_mib": round(max(peaks)) if peaks else None,
+        "gpu_sources": sorted({use.source for use, _ in uses}),
+        "cpu_efficiency": _percent(
+            (run.cpu_seconds, run.cores * max(1.0, run.seconds)) for run in runs if run.cpu_seconds
+        ),
+        "ram_efficiency": _percent(
+            (run.rss_mib, run.mem_mib) for run in runs if run.rss_mib and run.mem_mib
+        ),
+    }
+
+
+def _percent(parts: Iterable[tuple[float, float]]) -> float | None:
+    pairs = list(parts)
+    return round(100 * sum(u for u, _ in pairs) / sum(h for _, h in pairs), 1) if pairs else None

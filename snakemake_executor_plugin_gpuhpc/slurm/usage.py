@@ -1,0 +1,136 @@
+"""What jobs were given and what they used, for each time that they were queued."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .commands import Commands, cluster_option
+from .sacct import id_options
+from .states import epoch, node_list
+
+_FIELDS = (
+    *("JobID", "State", "Submit", "Start", "End", "ElapsedRaw", "NodeList", "NNodes", "Partition"),
+    *("AllocTRES", "TotalCPU", "TRESUsageInTot", "JobName", "SubmitLine"),
+)
+_FIXED_FIELDS = len(_FIELDS) - 2  # the name and the submit line may hold the separator themselves
+_ID = re.compile(r"(\d+(?:_\d+)?)(?:\.([\w+]+))?")
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)")
+_CPU_TIME = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)")
+_MIB = 2**20
+
+
+class Step(NamedTuple):
+    id: str  # batch, extern or a number
+    name: str
+    rss_mib: float | None  # on each node
+    gpu_mib: float | None  # summed over its GPUs, as is the next
+    gpu_utilisation: float | None
+
+
+@dataclass(frozen=True)
+class Allocation:
+    state: str
+    submit: int | None
+    start: int | None
+    end: int | None
+    elapsed: int
+    nodes: str
+    partition: str
+    gpus: int | None  # None: the site does not account for them
+    gpu_type: str
+    cores: int | None
+    mem_mib: float | None  # on each node
+    cpu_seconds: float | None
+    label: str  # name and submit line; either may hold our token
+    steps: list[Step] = field(default_factory=list)
+
+
+def query_usage(
+    commands: Commands, cluster: str | None, job_ids: Collection[str]
+) -> dict[str, list[Allocation]]:
+    argv = ["sacct", *cluster_option(cluster), "-D", "-n", "-P", "--noconvert"]
+    argv.append(f"--format={','.join(_FIELDS)}")
+    return parse_usage("".join(commands.output([*argv, ids]) for ids in id_options(job_ids)))
+
+
+def parse_usage(text: str) -> dict[str, list[Allocation]]:
+    """Each job's allocations, the oldest first. A step belongs to the row above it."""
+    found: defaultdict[str, list[Allocation]] = defaultdict(list)
+    for line in text.split("\n"):
+        cells = line.split("|", _FIXED_FIELDS)
+        if len(cells) <= _FIXED_FIELDS or not (match := _ID.fullmatch(cells[0])):
+            continue
+        job_id, step_id = match.groups()
+        row = dict(zip(_FIELDS, cells, strict=False))
+        if step_id is None:
+            found[job_id].append(_allocation(row))
+        elif job_id in found:
+            found[job_id][-1].steps.append(_step(step_id, row))
+    for allocations in found.values():
+        allocations.sort(key=lambda each: (each.submit or 0, each.end is None))
+    return dict(found)
+
+
+def query_node_tags(commands: Commands, cluster: str | None) -> dict[str, set[str]]:
+    """Every node's features and GRES types, in one query."""
+    argv = ["sinfo", *cluster_option(cluster), "--all", "--Node", "--noheader", "--format=%N|%f|%G"]
+    tags = {}
+    for line in commands.output(argv).splitlines():
+        match line.split("|"):
+            case [node, features, gres]:
+                tags[node] = {*features.split(","), *re.findall(r"\bgpu:([^:,(]+):\d", gres)}
+    return tags
+
+
+def _allocation(row: dict[str, str]) -> Allocation:
+    given = _amounts(row["AllocTRES"])
+    typed = {name[9:]: n for name, n in given.items() if name.startswith("gres/gpu:")}
+    return Allocation(
+        state=row["State"].partition(" ")[0].rstrip("+"),
+        submit=epoch(row["Submit"]),
+        start=epoch(row["Start"]),
+        end=epoch(row["End"]),
+        elapsed=epoch(row["ElapsedRaw"]) or 0,
+        nodes=node_list(row["NodeList"]),
+        partition=row["Partition"],
+        gpus=int(given.get("gres/gpu", sum(typed.values()))) or None,
+        gpu_type=next(iter(typed)) if len(typed) == 1 else "",
+        cores=int(given.get("cpu", 0)) or None,
+        mem_mib=given.get("mem", 0) / _MIB / _node_count(row) or None,
+        cpu_seconds=_cpu_seconds(row["TotalCPU"]) or None,
+        label=row["JobName"],
+    )
+
+
+def _step(step_id: str, row: dict[str, str]) -> Step:
+    used = _amounts(row["TRESUsageInTot"])
+    # Slurm writes zeros where it has no way to read the cards.
+    gpu_mib = used.get("gres/gpumem", 0) / _MIB or None
+    return Step(
+        step_id,
+        row["JobName"].partition("|")[0],
+        used.get("mem", 0) / _MIB / _node_count(row) or None,
+        gpu_mib,
+        used.get("gres/gpuutil") if gpu_mib else used.get("gres/gpuutil") or None,
+    )
+
+
+def _node_count(row: dict[str, str]) -> int:
+    return epoch(row["NNodes"]) or 1
+
+
+def _amounts(tres: str) -> dict[str, float]:
+    pairs = (entry.rpartition("=") for entry in tres.split(","))
+    return {
+        name: float(match[1]) * 1024 ** " KMGTP".index(match[2] or " ")
+        for name, _, value in pairs
+        if (match := _AMOUNT.fullmatch(value))
+    }
+
+
+def _cpu_seconds(text: str) -> float:
+    match = _CPU_TIME.fullmatch(text)
+    parts = match.groups() if match else ()
+    return sum(float(n or 0) * scale for n, scale in zip(parts, (86400, 3600, 60, 1), strict=False))
