@@ -468,3 +468,46 @@ def test_old_files_are_pruned_and_the_users_own_are_not(lab):
         os.utime(path, (0, 0))
     lab.run("--forceall", "--gpuhpc-logdir=logs")
     assert [path.name for path in old if path.exists()] == ["notes.log"]
+
+
+def test_a_job_that_accounting_thinks_is_running_for_ever_still_ends(lab):
+    lab.wrap("sacct", 'real "$@" | sed "s/|[A-Z][^|]*|/|RUNNING|/"; exit 0')
+    jobs(lab, then="kill -9 $(ps -o ppid= -p $PPID) $PPID", gated=False)  # no exit file either
+    assert "ended as FAILED" in lab.run(code=1)
+
+
+def test_a_time_out_names_the_resource_to_raise(lab):
+    jobs(lab, resources="gpu=1, runtime=1")
+    run = lab.start()
+    running(lab, run)
+    lab.cluster.run("scontrol", "update", f"job={run.job_id()}", "EndTime=now+2")
+    text = run.finish(1)
+    assert "ended as TIMEOUT on a100-" in text and "Raise runtime (now 1 min)" in text
+
+
+def test_a_node_on_which_a_rule_only_fails_is_avoided(lab):
+    # Four jobs land on each node. Those on the bad one fail once the others have been seen to end.
+    bad = f"[ $SLURMD_NODENAME != a100-1 ] || ({until('fail')}; exit 1)"
+    jobs(lab, 8, then=f"{bad}; touch {{output}}")
+    run = lab.start("--retries=4")
+    running(lab, run, 8)
+    lab.touch("go")
+    run.says("4 of 9 steps")
+    lab.touch("fail")
+    run.finish()
+    assert any("--exclude=a100-1" in call for call in lab.submissions())
+
+
+def test_sbatch_is_not_kept_waiting_by_a_poll_that_hangs(lab):
+    lab.wrap("sacct", "touch inside; exec sleep 600")
+    lab.write(f"""
+        rule second:
+            input: "first"
+            output: touch("second")
+            shell: "true"
+        rule first:
+            output: touch("first")
+            shell: "{until("inside")}"
+    """)
+    lab.run("--gpuhpc-command-timeout=600")
+    assert lab.has("second")

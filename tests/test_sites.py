@@ -183,3 +183,18 @@ def test_a_job_starts_where_there_is_room(workflow_on, site, blocker, models, no
     workflow.run()
     assert workflow.read("out0").startswith(node)
     assert len(workflow.submissions()) == 1 and len(workflow.calls("sbatch")) <= 3
+
+
+def test_a_misfit_is_caught_early_even_if_its_memory_is_not_known_yet(lab):
+    lab.write("""
+        rule train:
+            input: "data"
+            output: "model"
+            resources: gpu=5, mem_mb=lambda wildcards, input: 2 * input.size_mb
+            shell: "true"
+        rule prepare:
+            output: touch("data")
+            shell: "true"
+    """)
+    assert "rule train: gpu=5 does not fit lab" in lab.run(code=1)
+    assert not lab.calls("sbatch")

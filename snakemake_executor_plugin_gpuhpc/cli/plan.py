@@ -39,7 +39,7 @@ _WRAPPER = textwrap.TextWrapper(
     80, subsequent_indent=" " * 12, break_long_words=False, break_on_hyphens=False
 )
 _SITES_SIDE_BY_SIDE = 5
-_UNCERTAIN = "a resource depends on files that do not exist yet; it is checked again when they do"
+_UNCERTAIN = "this may change, so it is checked again when the job is ready"
 
 
 @dataclass(frozen=True)

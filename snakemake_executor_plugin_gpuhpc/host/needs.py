@@ -14,11 +14,14 @@ from ..placement.groups import group_request
 from ..placement.place import AccountSource, Placement, place
 from ..placement.reading import read_request
 from ..placement.request import Request
+from ..placement.spellings import RESOURCES
 from ..settings import ExecutorSettings
 from ..site.model import Site
 
 _GPU_COUNTS = ("gpu", "gpus", "nvidia_gpu")
 _LAUNCHES_RANKS = re.compile(r"srun|mpirun|mpiexec|ibrun|ssh|pdsh|resources\.mpi|\.sh\b|params")
+# A job that does not fit without these will not fit once they are known.
+_ONLY_NARROW = {"mem_mb", "mem_mb_per_cpu", "mem_mb_per_gpu", "runtime", "gpu_mem", "gpu_mem_mb"}
 _CACHED_REQUESTS = 4096
 Resources = Mapping[str, Any]
 
@@ -27,7 +30,7 @@ Resources = Mapping[str, Any]
 class Need:
     request: Request
     members: Sequence[tuple[Any, Request]]
-    is_certain: bool  # False if a resource depends on a file that does not exist yet
+    is_certain: bool  # False if a resource that is not known yet could make it fit
 
 
 def name_of(job: Any) -> str:
@@ -93,11 +96,11 @@ class Needs:
         for member in job.jobs if job.is_group() else [job]:
             resources = resources_of(member)
             known = {name: v for name, v in resources.items() if not isinstance(v, TBDString)}
-            is_certain &= (
-                not resources.keys() - known.keys() - {"tmpdir"} - self._facts(member.rule)[0]
-            )
+            unknown = resources.keys() - known.keys() - self._facts(member.rule)[0]
+            unknown = {name for name in unknown if name in RESOURCES or name == "slurm_extra"}
+            is_certain &= unknown <= _ONLY_NARROW and not (unknown and "time_slice" in known)
             try:
-                requests[member] = self._read(member.rule, tuple(known.items()))
+                requests[member] = self._read(member.rule, tuple(known.items()), frozenset(unknown))
             except RequestError as error:
                 within = f"rule {member.rule.name}: " if job.is_group() else ""
                 raise RequestError(f"{within}{error}") from None
@@ -149,15 +152,18 @@ class Needs:
             self._rule_facts[rule.name] = frozenset(defaulted), written
         return self._rule_facts[rule.name]
 
-    def _read_uncached(self, rule: Any, items: tuple[tuple[str, Any], ...]) -> Request:
+    def _read_uncached(
+        self, rule: Any, items: tuple[tuple[str, Any], ...], unknown: frozenset[str]
+    ) -> Request:
         resources = dict(items)
         defaulted, _ = self._facts(rule)
         request = read_request(resources, resources.get("_cores", 1), defaulted)
+        waits = (f"{name} is not known until its input files exist" for name in sorted(unknown))
         is_marked = self._preemptible_rules.is_preemptible(rule.name)
         return replace(
             with_defaults(request, self._settings),
             preemptible=True if request.preemptible is None and is_marked else request.preemptible,
-            notes=(*request.notes, *self._notes(rule, resources, request)),
+            notes=(*request.notes, *self._notes(rule, resources, request), *waits),
         )
 
     def _notes(self, rule: Any, resources: Resources, request: Request) -> Iterator[str]:

@@ -108,6 +108,7 @@ class Tasks:
             "members": [vars(member) for member in members],
             "cores": _cores_of_widest_pipe(need),
             "one_at_a_time": has_ranks(request for _, request in need.members),
+            "may_be_preempted": _may_hear_of_preemption(need),
             "keep_incomplete": bool(self._workflow.execution_settings.keep_incomplete),
             "measure": not self._settings.no_measure,
         }
@@ -135,6 +136,15 @@ def _request_digest(request: Request) -> str:
     """Of the fields that are set, so that a field added by a later release changes nothing."""
     unset = vars(Request())
     return digest({k: v for k, v in vars(request).items() if v != unset[k] and k != "notes"})
+
+
+def _may_hear_of_preemption(need: Need) -> bool:
+    """Even on a route that the site file calls safe: a step of its own would hear what we miss."""
+    request = need.request
+    has_steps = request.tasks > 1 or any(
+        "srun" in (job.rule.shellcmd or "") or job.resources.get("mpi") for job, _ in need.members
+    )
+    return bool(has_steps or request.qos or request.checkpoint_signal or request.resumable)
 
 
 def _cores_of_widest_pipe(need: Need) -> int:

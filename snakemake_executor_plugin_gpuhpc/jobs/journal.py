@@ -69,6 +69,7 @@ class Journal:
         self._folder = workspace.journals
         self._about = about
         self._descriptor: int | None = None
+        self._is_closed = False
         self.path: Path | None = None
 
     def write(self, records: Iterable[Record], *, durable: bool = False) -> None:
@@ -82,13 +83,15 @@ class Journal:
 
     def close(self, settled: Iterable[str] = (), *, is_settled: bool) -> None:
         """`settled` names earlier files with no open job left; later runs need not read them."""
-        if self.path and self._descriptor is not None:
+        if self.path and self._descriptor is not None and not self._is_closed:
             names = [*settled, *([self.path.name] if is_settled else [])]
             self._append([json.dumps({"ended": time.time(), "settled": names})], durable=True)
             os.close(self._descriptor)
-            self._descriptor = None
+        self._is_closed = True
 
     def _append(self, lines: list[str], durable: bool) -> None:
+        if self._is_closed:
+            return
         if self._descriptor is None:
             self._descriptor = self._create()
         # The leading newline parts these lines from one that a full disk may have cut short.

@@ -52,7 +52,7 @@ class PollClock:
         last = max(self._polled, self._busy_since)
         # A run that submits all the time must not stay at the quickest pace for days.
         gap = max(_FIRST_POLL_SECONDS, last - self._submitted, (last - self._began) / 4)
-        due = last + min(gap, self._longest)
+        due = last + min(max(gap, self._shortest), self._longest)
         if awaiting_verdict:
             waited = max(self._polled - self._alerted, _SHORTEST_GAP_SECONDS)
             due = min(due, max(self._alerted + _SETTLING_SECONDS, self._polled + waited))

@@ -70,7 +70,6 @@ class ScriptWriter:
             f"--output={output}",
             "--open-mode=append",
             f"--chdir={self.start_in}",
-            "--export=ALL",
             *([f"--array=0-{len(batch) - 1}"] if is_array else []),
         ]
 
@@ -107,7 +106,7 @@ class ScriptWriter:
             "done_file": str(self.workspace.task_file(first.token, first.index, "done")),
             "checkpoint_signal": request.checkpoint_signal or "TERM",
             "warn_after": _warn_after(request, placement),
-            "may_be_preempted": placement.preemptible is not False,
+            "may_be_preempted": work.task["may_be_preempted"] or placement.preemptible is not False,
         }
 
 

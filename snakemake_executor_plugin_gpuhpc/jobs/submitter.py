@@ -22,6 +22,7 @@ from .script import ScriptWriter
 from .workspace import new_token
 
 Placer = Callable[[Request], Sequence[Placement]]
+_CALLS_IN_A_TURN = 50
 _NO_JOB_WAS_MADE = (Outcome.CAPPED, Outcome.BUSY, Outcome.ARRAY_TOO_LARGE)
 
 
@@ -46,13 +47,18 @@ class Submitter:
     _lanes: dict[LaneKey, Lane] = field(default_factory=dict)
 
     def submit_waiting(self) -> float:
-        """One sbatch for each kind of waiting job. Returns the seconds until the next try."""
+        """Give each kind of waiting job a turn. Returns the seconds until the next try."""
         has_sent = False
         for (_, request), records in self._ready().items():
             if self.ledger.is_closing:
                 break
             try:
-                has_sent |= self._submit_some(request, records)
+                for _ in range(_CALLS_IN_A_TURN):
+                    taken = self._submit_some(request, records)
+                    has_sent |= taken > 0
+                    records = records[taken:]
+                    if not (taken and records):
+                        break
             except (GpuhpcError, OSError) as error:
                 self._give_up(records, error)
         now = time.monotonic()
@@ -86,23 +92,24 @@ class Submitter:
             room = self._lane(placement).room(active[_lane_key(placement)], time.monotonic())
         return max(0, min([room, *(cap - used for cap, used in caps if cap)]))
 
-    def _submit_some(self, request: Request, records: list[Record]) -> bool:
+    def _submit_some(self, request: Request, records: list[Record]) -> int:
+        """One sbatch at most. Returns how many of the records it was for."""
         placements = self.place(request)
         with_room = [each for each in self.chooser.usable(placements) if self._room(each)]
         if not with_room:
             self.log.once(f"{records[0].rule}: some jobs wait here until Slurm has room for them")
-            return False
+            return 0
         placement = self.chooser.choose(with_room, len(records))
         records = records[: self._room(placement)]
         if not records:
-            return False
+            return 0
         options = self.chooser.options(placement)
         token = new_token()
         try:
             # Journalled first, so that a controller killed inside sbatch can find the job.
             with self.ledger.transaction(durable=True):
                 if self.ledger.is_closing:
-                    return False
+                    return 0
                 was_idle = not self.ledger.in_slurm
                 self.ledger.being_sent = token
                 for index, record in enumerate(records):
@@ -127,7 +134,7 @@ class Submitter:
             self.ledger.lock.notify_all()
         if answer.outcome in _NO_JOB_WAS_MADE:
             self.writer.discard(token)
-        return True
+        return len(records)
 
     def _take(
         self,

@@ -14,7 +14,8 @@ from .record import Record
 from .workspace import TOKEN
 
 _LONGEST_REST_IN_POLLS = 10
-_POLLS_BETWEEN_REASONS = 5
+# Accounting can miss an end and say RUNNING for ever, and it has no pending reasons.
+_POLLS_BETWEEN_SQUEUES = 5
 
 
 class Question(NamedTuple):
@@ -67,16 +68,16 @@ class Survey:
         by_cluster = defaultdict(list)
         for question in questions:
             by_cluster[question.cluster].append(question)
-        are_reasons_stale = (
-            time.monotonic() - self._queue_asked > _POLLS_BETWEEN_REASONS * self._interval
+        is_queue_due = (
+            time.monotonic() - self._queue_asked > _POLLS_BETWEEN_SQUEUES * self._interval
         )
         answers: dict[Question, Observation] = {}
         for cluster, asked in by_cluster.items():
-            answers |= self._ask_cluster(cluster, asked, are_reasons_stale)
+            answers |= self._ask_cluster(cluster, asked, is_queue_due)
         return answers
 
     def _ask_cluster(
-        self, cluster: str | None, questions: list[Question], are_reasons_stale: bool
+        self, cluster: str | None, questions: list[Question], is_queue_due: bool
     ) -> dict[Question, Observation]:
         rows = self._history(cluster, [q.job_id for q in questions if q.job_id])
         histories = {
@@ -89,10 +90,11 @@ class Survey:
         def is_plain(question: Question) -> bool:
             history = histories[question]
             state = history[-1].state if history else ""
-            is_explained = state == "PENDING" and question.has_reason and not are_reasons_stale
+            is_explained = state == "PENDING" and question.has_reason
             return not question.needs_queue and (state in ("RUNNING", "COMPLETED") or is_explained)
 
-        queue = None if all(map(is_plain, questions)) else self._queue(cluster)
+        is_enough = not is_queue_due and all(map(is_plain, questions))
+        queue = None if is_enough else self._queue(cluster)
         ours = by_token(queue or ())
         running = any(row.state in ("RUNNING", "COMPLETING", "SUSPENDED") for row in queue or ())
         return {
