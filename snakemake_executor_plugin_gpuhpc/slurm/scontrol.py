@@ -1,0 +1,162 @@
+"""The nodes, partitions and settings that the controller shows to any user."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ..units import parse_mib, parse_minutes
+from .commands import Commands, cluster_option
+
+_KEY = re.compile(r"(?:^|\s)([A-Z][A-Za-z_]*)=(\S*)")
+_NOTHING = ("", "(null)", "N/A", "NONE", "UNLIMITED", "INFINITE")
+_OUT_OF_SERVICE = re.compile(r"\bDOWN|DRAIN|FAIL|MAINT|INVAL|FUTURE|NOT_RESPONDING|RESERVED|\*")
+_GPU_MEMORY = re.compile(r"vram|gpu_?mem", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    gpus: Mapping[str | None, int] = field(default_factory=dict)  # by GRES type
+    gpu_mem_mib: int | None = None  # where the site publishes it as a GRES
+    features: tuple[str, ...] = ()
+    cores: int | None = None
+    ram_mib: int | None = None
+    in_service: bool = True
+
+
+@dataclass(frozen=True)
+class Gate:
+    """An Allow list and a Deny list. Slurm ignores the second where the first is set."""
+
+    allowed: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
+
+    def admits(self, *names: str) -> bool:
+        held = {name.lower() for name in names}
+        if self.allowed:
+            return any(name.lower() in held for name in self.allowed)
+        return not any(name.lower() in held for name in self.denied)
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str
+    state: str = "UP"
+    is_default: bool = False
+    is_hidden: bool = False
+    is_root_only: bool = False
+    needs_reservation: bool = False
+    gives_whole_nodes: bool = False
+    groups: Gate = Gate()
+    accounts: Gate = Gate()
+    qos_gate: Gate = Gate()
+    qos: str | None = None
+    max_minutes: int | None = None
+    min_nodes: int | None = None
+    max_nodes: int | None = None
+    max_cores: int | None = None
+    max_ram_mib: int | None = None
+    cores_per_gpu: int | None = None
+    tier: int = 1
+    preempt_mode: str = "OFF"
+    grace_seconds: int = 0
+
+
+def query_nodes(commands: Commands, cluster: str | None) -> list[Node]:
+    return parse_nodes(_show(commands, cluster, "node"))
+
+
+def query_partitions(commands: Commands, cluster: str | None) -> list[Partition]:
+    return parse_partitions(_show(commands, cluster, "partition"))
+
+
+def query_config(commands: Commands, cluster: str | None) -> dict[str, str]:
+    return parse_config(_show(commands, cluster, "config"))
+
+
+def _show(commands: Commands, cluster: str | None, what: str) -> str:
+    return commands.output(["scontrol", *cluster_option(cluster), "-a", "-o", "show", what])
+
+
+def parse_config(text: str) -> dict[str, str]:
+    pairs = re.findall(r"^(\w+)[ \t]+= (.*?)\s*$", text, re.MULTILINE)
+    return {key: value for key, value in pairs if value != "(null)"}
+
+
+def parse_nodes(text: str) -> list[Node]:
+    return [_node(fields) for fields in _records(text, "NodeName")]
+
+
+def parse_partitions(text: str) -> list[Partition]:
+    return [_partition(fields) for fields in _records(text, "PartitionName")]
+
+
+def _records(text: str, first_key: str) -> Iterator[dict[str, str]]:
+    """Free text (OS, Reason, Comment) may hold Key=value too, so a key's first value stands."""
+    for record in re.split(rf"^(?={first_key}=)", text, flags=re.MULTILINE)[1:]:
+        record = re.split(r"\s(?:Reason|Comment|Extra)=", record)[0]
+        fields = dict(reversed(_KEY.findall(record)))
+        yield {k: v for k, v in fields.items() if k == first_key or v not in _NOTHING}
+
+
+def _node(fields: Mapping[str, str]) -> Node:
+    gpus: dict[str | None, int] = {}
+    gpu_mem = None
+    for entry in re.sub(r"\([^)]*\)", "", fields.get("Gres", "")).split(","):
+        name, *details = (part for part in entry.split(":") if part != "no_consume")
+        if name == "gpu":
+            count = int(details.pop()) if details and details[-1].isdecimal() else 1
+            kind = details[0] if details else None
+            gpus[kind] = gpus.get(kind, 0) + count
+        elif _GPU_MEMORY.search(name) and re.search(r":no_consume:\d+G$", entry):
+            gpu_mem = parse_mib(details[-1])
+    specialized = (_count(fields, "CoreSpecCount") or 0) * (_count(fields, "ThreadsPerCore") or 1)
+    cores = _count(fields, "CPUEfctv") or (_count(fields, "CPUTot") or 0) - specialized
+    ram = (_count(fields, "RealMemory") or 0) - (_count(fields, "MemSpecLimit") or 0)
+    return Node(
+        name=fields["NodeName"],
+        gpus={kind: count for kind, count in gpus.items() if count},
+        gpu_mem_mib=gpu_mem,
+        features=_names(fields, "AvailableFeatures") or _names(fields, "Features"),
+        cores=cores if cores > 0 else None,
+        ram_mib=ram
+        if ram > 1
+        else None,  # RealMemory=1 is the default, where memory is not counted
+        in_service=not _OUT_OF_SERVICE.search(fields.get("State", "")),
+    )
+
+
+def _partition(fields: Mapping[str, str]) -> Partition:
+    cores_per_gpu = re.search(r"DefCpuPerGPU=(\d+)", fields.get("JobDefaults", ""), re.IGNORECASE)
+    return Partition(
+        name=fields["PartitionName"],
+        state=fields.get("State", "UP"),
+        is_default=fields.get("Default") == "YES",
+        is_hidden=fields.get("Hidden") == "YES",
+        is_root_only=fields.get("RootOnly") == "YES",
+        needs_reservation=fields.get("ReqResv") == "YES",
+        gives_whole_nodes=fields.get("OverSubscribe") == "EXCLUSIVE",
+        groups=Gate(_names(fields, "AllowGroups")),
+        accounts=Gate(_names(fields, "AllowAccounts"), _names(fields, "DenyAccounts")),
+        qos_gate=Gate(_names(fields, "AllowQos"), _names(fields, "DenyQos")),
+        qos=fields.get("QoS"),
+        max_minutes=parse_minutes(fields.get("MaxTime", "0")) or None,
+        min_nodes=_count(fields, "MinNodes"),
+        max_nodes=_count(fields, "MaxNodes"),
+        max_cores=_count(fields, "MaxCPUsPerNode"),
+        max_ram_mib=_count(fields, "MaxMemPerNode"),
+        cores_per_gpu=int(cores_per_gpu[1]) if cores_per_gpu else None,
+        tier=int(fields.get("PriorityTier", 1)),
+        preempt_mode=fields.get("PreemptMode", "OFF"),
+        grace_seconds=_count(fields, "GraceTime") or 0,
+    )
+
+
+def _count(fields: Mapping[str, str], key: str) -> int | None:
+    text = fields.get(key, "")
+    return (int(text) or None) if text.isdecimal() else None
+
+
+def _names(fields: Mapping[str, str], key: str) -> tuple[str, ...]:
+    text = fields.get(key, "ALL")
+    return () if text == "ALL" else tuple(text.split(","))
