@@ -1,0 +1,135 @@
+"""List the shipped sites, or show one site's cards, limits, routes and sources.
+
+  gpuhpc sites
+  gpuhpc sites NAME           a shipped site
+  gpuhpc sites my-profile/    a profile folder or a site file of your own
+
+A dash stands for a figure that is unknown or unlimited, and so not checked.
+"""
+
+import argparse
+from collections.abc import Iterator
+
+from ..site.load import load_site, shipped_sites
+from ..site.model import BaseRoute, NodeClass, Route, Site
+from ..units import count_of, format_mib, format_minutes
+from .output import print_json, print_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="a site's name, folder or file")
+    parser.add_argument("--json", action="store_true", help="print JSON, in MiB and minutes")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.name is not None:
+        site = load_site(args.name)
+        if args.json:
+            print_json(site_data(site))
+        else:
+            print_site(site)
+        return 0
+    sites = [load_site(name) for name in shipped_sites()]
+    if args.json:
+        print_json([site_data(site) for site in sites])
+    else:
+        rows = ((site.name, site.description, ", ".join(_families(site))) for site in sites)
+        print_table(("SITE", "CLUSTER", "GPUS"), rows)
+    return 0
+
+
+def site_data(site: Site) -> dict[str, object]:
+    """The site file's keys, with what it leaves to the catalogue and to defaults filled in."""
+    data = site.model_dump(mode="json")
+    for name, node in site.nodes.items():
+        data["nodes"][name] |= {"gpu_mem": node.memory_mib, "vendor": site.vendor_of(node)}
+    for name, route in site.routes.items():
+        data["routes"][name]["nodes"] = list(site.nodes_of(route))
+    return data
+
+
+def print_site(site: Site) -> None:
+    print(f"{site.name}: {site.description}" if site.description else site.name)
+    if site.nodes:
+        print()
+        headers = ("CLASS", "MODEL", "GPU MEM", "GPUS", "NODES", "CORES", "RAM", "SELECTED BY")
+        print_table(headers, (_class_row(site, name, node) for name, node in site.nodes.items()))
+        print()
+        print_table(
+            ("GPU ROUTE", "PARTITION", "PREEMPTIBLE", "CLASSES", "LIMITS"),
+            (
+                (name, route.partition, _preemptible(route), _classes(route), _limits(route))
+                for name, route in site.routes.items()
+            ),
+        )
+    print()
+    print_table(
+        ("CPU ROUTE", "PARTITION", "PREEMPTIBLE", "LIMITS"),
+        ((n, r.partition, _preemptible(r), _limits(r)) for n, r in site.cpu_routes.items()),
+    )
+    print()
+    for label, fact in _facts(site):
+        print(f"{label}: {fact}")
+
+
+def _families(site: Site) -> list[str]:
+    return list(dict.fromkeys(node.identity.family for node in site.nodes.values()))
+
+
+def _class_row(site: Site, name: str, node: NodeClass) -> tuple[object, ...]:
+    alone_in = (r.partition for r in site.routes.values() if list(site.nodes_of(r)) == [name])
+    has_own_selector = node.gres_type or node.features or node.hosts
+    ways = {
+        "type": node.gres_type,
+        "feature": next(iter(node.features), None),
+        "partition": node.partition or (None if has_own_selector else next(alone_in, None)),
+        "hosts": ",".join(node.hosts),
+    }
+    return (
+        name,
+        node.model + (" (AMD)" if site.vendor_of(node) == "amd" else ""),
+        node.memory_mib and format_mib(node.memory_mib),
+        *(node.gpus, node.count, node.cores),
+        node.ram and format_mib(node.ram),
+        ", ".join(f"{way} {value}" for way, value in ways.items() if value) or None,
+    )
+
+
+def _preemptible(route: BaseRoute) -> str:
+    return "yes" if route.preemptible else "no"
+
+
+def _classes(route: Route) -> str:
+    fewest = route.min_gpus_per_node
+    named = [f"{n} ({fewest[n]}+ GPUs)" if n in fewest else n for n in route.nodes or fewest]
+    return ", ".join(named if route.nodes else ["all", *named])
+
+
+def _limits(route: BaseRoute) -> str | None:
+    fewest_gpus, most_gpus = (getattr(route, key, None) for key in ("min_gpus", "max_gpus"))
+    parts = (
+        route.qos and f"QoS {route.qos}",
+        *(f"{format_minutes(limit)} (QoS {qos})" for qos, limit in route.qos_by_time.items()),
+        route.max_time and format_minutes(route.max_time),
+        fewest_gpus and f"at least {count_of(fewest_gpus, 'GPU')}",
+        most_gpus and count_of(most_gpus, "GPU"),
+        route.min_nodes and f"at least {count_of(route.min_nodes, 'node')}",
+        route.max_nodes and count_of(route.max_nodes, "node"),
+        route.max_cores and count_of(route.max_cores, "core"),
+        route.max_ram and format_mib(route.max_ram),
+        route.max_submit and f"{count_of(route.max_submit, 'job')} queued",
+    )
+    return ", ".join(part for part in parts if isinstance(part, str)) or None
+
+
+def _facts(site: Site) -> Iterator[tuple[str, object]]:
+    for label, rule in (("Account", site.account), ("GPU account", site.gpu_account)):
+        if rule and rule.required:
+            yield label, "required" + ("" if rule.pattern == "*" else f", like {rule.pattern}")
+    facts = {
+        "Jobs queued at most": site.max_submit,
+        "Source": site.source,
+        "Read on": site.date,
+        "Confidence": site.confidence,
+    }
+    yield from ((label, fact) for label, fact in facts.items() if fact)

@@ -1,0 +1,1 @@
+"""Learn a site from a live cluster, and hold a site against one."""

@@ -1,0 +1,151 @@
+import json
+import signal
+import subprocess
+
+import pytest
+from harness import BIN, FIVE_SITES, REPO, wait_for
+
+from snakemake_executor_plugin_gpuhpc.cli.main import main
+
+
+@pytest.fixture
+def doctor(workflow_on, monkeypatch, capsys):
+    """Runs in this process, on a shipped site with some lines changed."""
+
+    def run(site, changes="", *arguments, code=0, config="", workflow=None):
+        workflow = workflow or workflow_on(site)
+        for name, value in workflow.environment.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.chdir(workflow.folder)
+        workflow.write(f"format: 1\nextends: {site}\n{changes}", "own/site.yaml")
+        workflow.write(f"gpuhpc-site: site.yaml\n{config}", "own/config.yaml")
+        profile = "own" if changes or config else str(REPO / "profiles" / site)
+        capsys.readouterr()
+        assert main(["doctor", "--profile", profile, "--json", *arguments]) == code
+        report = json.loads(capsys.readouterr().out)
+        assert report["ok"] == (code == 0)
+        assert "--submit" in arguments or not workflow.submissions()
+        return [" ".join(finding.values()) for finding in report["findings"]]
+
+    return run
+
+
+def has(findings, start, text):
+    return any(each.startswith(start) and text in each for each in findings)
+
+
+@pytest.mark.parametrize("site", FIVE_SITES)
+def test_shipped_profiles_are_clean_on_their_sandboxes(doctor, site):
+    findings = doctor(site)
+    # A sandbox has two nodes of each class, however many the site has.
+    assert [f for f in findings if not f.startswith(("ok", "note counts"))] == []
+    assert "ok sacct answers" in findings and has(findings, "ok sbatch", "GPU route")
+
+
+DRIFT = [
+    ("hyperion", "routes: {general: {partition: gone}}", "fault partitions", "no partition gone"),
+    ("hyperion", "nodes: {a6000: {features: [A6000]}}", "fault features", "the feature A6000;"),
+    ("hyperion", "nodes: {a6000: {gpus: 2}}", "fault counts", "gpus is 1 on the cluster and 2"),
+    ("hyperion", "nodes: {rtx3090: {gpus: 1}}", "warning counts", "gpus is 2 on the cluster"),
+    ("hyperion", "nodes: {a30: {count: 5}}", "note counts", "2 nodes on the cluster and 5"),
+    ("hyperion", "nodes: {a30: {model: l40s}}", "fault types", "Slurm says a30 of a30-[1-2]"),
+    ("hyperion", "routes: {preemption-gpu: {qos: gone}}", "fault qos", "there is no QoS gone"),
+    ("hyperion", "routes: {preemption-gpu: {qos: long}}", "fault qos", "does not admit QoS long"),
+    ("hyperion", "routes: {preemption-gpu: {max_gpus: 4}}", "fault limits", "max_gpus is 3"),
+    ("hyperion", "routes: {general: {qos_by_time: {long: 3d}}}", "fault limits", "max_time is 2 d"),
+    ("hyperion", "routes: {preemption: {preemptible: false}}", "fault preemption", "may requeue"),
+    ("hyperion", "routes: {preemption-gpu: null}", "note partitions", "preemption-gpu has GPUs"),
+    (
+        "hyperion",
+        "routes: {general: {min_gpus_per_node: {a100-sxm4: 1}}}",
+        "fault sbatch",
+        "--constraint=a100-sxm4 --gres=gpu:1",
+    ),
+    ("icer", "nodes: {h200: {gres_type: H200}}", "fault types", "the GRES type H200; they have"),
+    ("icer", "nodes: {h200: {ram: 2TB}}", "fault counts", "ram is 768 GB on the cluster"),
+    ("icer", "nodes: {h200: null}", "warning hosts", "h200-[1-2] belong to no node class"),
+    ("icer", "max_submit: 5000", "fault limits", "max_submit is 1000"),
+    ("icer", "max_array_size: 5000", "warning limits", "max_array_size is 1001"),
+    ("racc2", "nodes: {l40s: {hosts: [racc2-gpu-2]}}", "fault hosts", "racc2-gpu-3 belong to no"),
+    ("racc2", "nodes: {h100x2: {hosts: ['gpu[1-2]']}}", "fault hosts", "the name gpu1, gpu2"),
+    ("uantwerp", "routes: {gpu: {max_time: null}}", "warning limits", "1 d on the cluster and un"),
+    ("uantwerp", "account: {pattern: 'x_*'}", "fault account", "none of yours"),
+    ("accre", "gpu_account: null", "fault sbatch", "GPU jobs must name an account"),
+]
+
+
+@pytest.mark.parametrize(("site", "changes", "kind", "text"), DRIFT, ids=[d[1] for d in DRIFT])
+def test_each_kind_of_drift_is_named(doctor, site, changes, kind, text):
+    findings = doctor(site, changes, code=int(kind.startswith("fault")))
+    assert has(findings, kind, text), findings
+
+
+def test_the_profiles_account_is_checked_and_a_flag_replaces_it(doctor):
+    config = "gpuhpc-account: 0123"
+    assert has(doctor("uantwerp", config=config, code=1), "fault account", "0123 is not yours")
+    findings = doctor("uantwerp", "", "--account=ap_example", config=config)
+    assert has(findings, "ok account", "charge ap_example")
+
+
+def test_silent_accounting(doctor, workflow_on):
+    workflow = workflow_on("racc2")
+    for command in ("sacct", "sacctmgr"):
+        workflow.wrap(command, "echo 'Problem talking to the database' >&2; exit 1")
+    findings = doctor("racc2", workflow=workflow, code=1)
+    assert has(findings, "fault sacct", "Problem talking to the database")
+    assert has(findings, "warning qos", "were not checked")
+    assert has(doctor("racc2", "accounting: false", workflow=workflow), "ok sacct", "expects")
+
+
+def test_submit_reports_each_models_devices_and_a_wrong_card(doctor, workflow_on):
+    workflow = workflow_on("racc2")
+    tool = workflow.tools / "nvidia-smi"
+    tool.write_text("#!/bin/sh\necho 'GPU 0: NVIDIA L40S (UUID: GPU-5f0c)'\n")
+    tool.chmod(0o755)
+    findings = doctor("racc2", "", "--submit", workflow=workflow, code=1)
+    assert has(findings, "ok devices l40s", "saw CUDA_VISIBLE_DEVICES=0, NVIDIA L40S")
+    assert has(findings, "fault devices h100x3", "on racc2-gpu-0 saw")
+    assert has(findings, "fault devices h100x3", "NVIDIA L40S, not h100")
+    assert len(workflow.submissions()) == 2 and not list(workflow.folder.glob("gpuhpc-doctor*"))
+
+
+def test_submit_reports_a_job_that_fails(doctor):
+    findings = doctor("racc2", "setup: echo no such module; exit 3", "--submit", code=1)
+    assert has(findings, "fault devices l40s", "ended FAILED: no such module")
+
+
+def test_jobs_that_wait_too_long_are_cancelled_even_if_the_reply_was_lost(doctor, workflow_on):
+    workflow = workflow_on("racc2")
+    lost = 'real --hold "$@" >/dev/null; echo "Socket timed out on send/recv" >&2; exit 1'
+    workflow.wrap("sbatch", f'if [[ "$1" == --parsable ]]; then {lost}; fi')
+    findings = doctor("racc2", "", "--submit", "--wait=1", workflow=workflow)
+    assert has(findings, "warning devices l40s", "was still PENDING (JobHeld")
+    assert workflow.queued() == []
+
+
+def test_a_signal_cancels_the_jobs(workflow_on):
+    workflow = workflow_on("racc2")
+    workflow.wrap("sbatch", 'if [[ "$1" == --parsable ]]; then set -- --hold "$@"; fi')
+    argv = [BIN / "gpuhpc", "doctor", "--profile=racc2", "--submit"]
+    with subprocess.Popen(argv, cwd=workflow.folder, env=workflow.environment) as process:
+        wait_for(lambda: len(workflow.queued()) == 2, "the tiny jobs")
+        process.send_signal(signal.SIGTERM)
+    assert (process.returncode, workflow.queued()) == (130, [])
+
+
+@pytest.mark.parametrize(
+    ("config", "error"),
+    [
+        (None, "gpuhpc init writes one"),
+        ("jobs: 5", "config.yaml: names no site"),
+        ("- a list", "config.yaml:1: a profile is a YAML mapping"),
+        ("gpuhpc-site: [a, b]", "config.yaml:1: gpuhpc-site: must be one value"),
+        ("gpuhpc-site: icer", "scontrol is not on the PATH"),
+    ],
+)
+def test_what_keeps_it_from_running(tmp_path, monkeypatch, capsys, config, error):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    if config:
+        (tmp_path / "config.yaml").write_text(config)
+    assert main(["doctor", "--profile", str(tmp_path)]) == 2
+    assert error in capsys.readouterr().err
