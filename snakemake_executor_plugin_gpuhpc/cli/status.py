@@ -130,7 +130,7 @@ def _print_tables(
         print(
             printable(f"{each.state:9} {each.job_id or '-':{width}}  {each.label}: {each.detail}")
         )
-        if each.job_id:
+        if each.job_id and each.log:
             print(printable(f"{'':{width + 11}} log: {_short_path(each.log)}"))
     if len(standings) > room:
         print(f"... and {len(standings) - room} more; --all lists them")

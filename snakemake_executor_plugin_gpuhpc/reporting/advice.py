@@ -156,6 +156,6 @@ def _shorter_runtime(rule: str, done: Sequence[Usage], margin: float) -> Advice 
     text = (
         f"{rule} took at most {format_seconds(longest)} of {format_minutes(min(limits))} in "
         f"{len(done)} jobs: runtime could be {format_minutes(minutes)}"
-        f"{', even on a slower card' if margin > _TIME_MARGIN else ''}. Shorter jobs start sooner."
+        f"{', on a card half as fast' if margin > _TIME_MARGIN else ''}."
     )
     return Advice(rule, "runtime", text, {"runtime": minutes})
