@@ -2,11 +2,13 @@
 
 import math
 import re
+from fractions import Fraction
 
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(?:i?b)?)?", re.IGNORECASE)
+_NUMBER = r"\d{1,15}(?:\.\d+)?"  # bounded, so that a float holds it
+_SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(?:i?b)?)?", re.IGNORECASE | re.ASCII)
 _MIB_PER = {"k": 1 / 1024, "m": 1, "g": 1024, "t": 1024**2}
-_CLOCK = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
-_TERM = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*")
+_CLOCK = re.compile(r"(?:(\d{1,9})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?")
+_TERM = re.compile(rf"({_NUMBER})\s*([a-z]+)[\s,]*")
 _SECONDS_PER = {
     spelling: seconds
     for seconds, spellings in {
@@ -22,7 +24,7 @@ _SECONDS_PER = {
 
 def parse_mib(text: str, *, bare_is_mib: bool = False) -> int:
     """Read a size the way Slurm and hardware vendors mean it: G, GB and GiB are all 1024 MiB."""
-    match = _SIZE.fullmatch(text.strip())
+    match = _SIZE.fullmatch(" ".join(text.split()))
     if not match:
         raise ValueError(f"{text!r} is not a size; write it like 48GB")
     if not match[2] and not bare_is_mib:
@@ -30,9 +32,11 @@ def parse_mib(text: str, *, bare_is_mib: bool = False) -> int:
     return math.ceil(float(match[1]) * _MIB_PER[(match[2] or "m").lower()])
 
 
-def parse_seconds(text: str) -> int:
+def parse_seconds(text: str, *, bare_is_seconds: bool = False) -> int:
     """Read Slurm's time forms (a bare number is minutes) or words such as 1d12h."""
     text = text.strip().lower()
+    if re.fullmatch(_NUMBER, text):
+        text += "s" if bare_is_seconds else "m"
     if clock := _CLOCK.fullmatch(text):
         fields = [int(field) for field in clock.groups()[1:] if field is not None]
         starts_with_hours = clock[1] is not None or len(fields) == 3
@@ -41,7 +45,7 @@ def parse_seconds(text: str) -> int:
     terms = _TERM.findall(text)
     if not terms or _TERM.sub("", text) or any(unit not in _SECONDS_PER for _, unit in terms):
         raise ValueError(f"{text!r} is not a duration; write it like 90m, 24h or 1-00:00:00")
-    return math.ceil(sum(float(number) * _SECONDS_PER[unit] for number, unit in terms))
+    return math.ceil(sum(Fraction(number) * _SECONDS_PER[unit] for number, unit in terms))
 
 
 def parse_minutes(text: str) -> int:

@@ -1,7 +1,8 @@
 """What belongs to a card and not to a site: its names, vendor and nominal memory."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -11,17 +12,20 @@ Vendor = Literal["nvidia", "amd"]
 # site file which does not say never promises too much.
 _CARDS: dict[Vendor, str] = {
     "nvidia": """
-        k20:5,k20m k40:12,k40m k80:12 m10:8 m40:12 m60:8 p4:8 p40:24 p100:12 v100:16 t4:16
+        k20:5,k20m,k20c k20x:6,k20xm k40:12,k40m,k40c k80:12 m10:8 m40:12 m60:8
+        p4:8 p40:24 p100:12 v100:16 t4:16
         a2:16 a10:24 a10g:24 a16:16 a30:24 a40:48 a100:40 a800:40 l4:24 l20:48 l40:48 l40s:48
         h20:96 h100:80 h800:80 h200:141 gh200:96 b100:180 b200:180 b300:270 gb200:186 gb300:279
-        titanx:12,gtxtitanx titanxp:12 titanv:12 titanrtx:24,rtxtitan
-        gtx980:4 gtx1070:8 gtx1080:8 gtx1080ti:11 rtx2070:8 rtx2080:8 rtx2080ti:11 rtx3060:12
+        titanx:12,gtxtitanx,titanxpascal titanxp:12 titanv:12 titanrtx:24,rtxtitan
+        gtx980:4 gtx1070:8 gtx1080:8 gtx1080ti:11 rtx2070:8 rtx2080:8 rtx2080ti:11,gtx2080ti
+        rtx3060:12
         rtx3070:8 rtx3080:10 rtx3080ti:12 rtx3090:24 rtx3090ti:24 rtx4070:12 rtx4080:16
-        rtx4090:24 rtx5080:16 rtx5090:32 p4000:8 p5000:16 p6000:24 gp100:16 gv100:32
+        rtx4070ti:12 rtx4090:24 rtx5080:16 rtx5090:32 p4000:8 p5000:16 p6000:24 gp100:16 gv100:32
         rtx4000:8 rtx5000:16 rtx6000:24 rtx8000:48
         a2000:6,rtxa2000 a4000:16,rtxa4000 a4500:20,rtxa4500 a5000:24,rtxa5000
         a5500:24,rtxa5500 a6000:48,rtxa6000
-        rtx2000ada:16 rtx4000ada:20 rtx4500ada:24 rtx5000ada:32 rtx6000ada:48,ada6000
+        rtx2000ada:16 rtx4000ada:20 rtx4500ada:24 rtx5000ada:32 rtx5880ada:48
+        rtx6000ada:48,ada6000
         pro6000:96,rtxpro6000
     """,
     "amd": """
@@ -29,13 +33,21 @@ _CARDS: dict[Vendor, str] = {
         mi325x:256 mi350x:288 mi355x:288 w6800:32,prow6800 w7900:48,prow7900
     """,
 }
-_BRANDS = re.compile(r"^(?:nvidia|amd|tesla|geforce|quadro|instinct|radeon)+(?=.)")
-_FORM = r"pcie|sxm[2-6]?|nvl"
-_MARKETING = r"hbm\de?|generation|blackwell|serveredition"
+BRANDS: dict[str, Vendor] = {
+    **dict.fromkeys(("nvidia", "tesla", "geforce", "quadro"), "nvidia"),
+    **dict.fromkeys(("amd", "instinct", "radeon"), "amd"),
+}
+_BRANDS = re.compile(rf"^(?:{'|'.join(BRANDS)})+(?=.)")
+_FORM = r"pcie|sxm[2-6]?|nvl|oam"
+_MARKETING = r"hbm\de?|generation|blackwell|maxq|(?:server|workstation)(?:edition)?"
 _SUFFIX = re.compile(
-    rf"(?P<revision>s(?!xm))?(?:(?P<form>{_FORM})|(?P<slice>[1-7]g(?P<slice_gb>\d+)gb)"
-    rf"|(?P<gb>[1-9]\d{{1,2}})(?:gi?b?)?|mig|{_MARKETING})*"
+    rf"(?P<revision>s(?!xm|erver)(?:uper)?)?(?:(?P<form>{_FORM})|(?P<mig>mig)"
+    rf"|(?P<gb>[1-9]\d{{1,2}}|[4-8](?=g))(?:gi?b?)?|{_MARKETING}){{0,8}}"
 )
+_SLICE = re.compile(r"([1-7])g[\W_]?([1-9]\d{0,2})gb")
+_GB_OF_VARIANT = {("v100", "s"): 32, ("h100", "nvl"): 94}
+# These figures in a GH200's name are the memory of its CPU.
+_NOT_GPU_MEMORY = {("gh200", "120"), ("gh200", "480")}
 
 
 @dataclass(frozen=True)
@@ -57,7 +69,10 @@ class Model:
 
     @property
     def memory_mib(self) -> int | None:
-        return self.stated_memory_mib or (self.card.memory_mib if self.card else None)
+        if self.stated_memory_mib or self.mig_slice or not self.card:
+            return self.stated_memory_mib
+        sizes = (_GB_OF_VARIANT.get((self.family, v), 0) * 1024 for v in self.variants)
+        return max([self.card.memory_mib, *sizes])
 
     def accepts(self, offered: "Model", offered_memory_mib: int | None) -> bool:
         """Whether a rule that names this model is served by the offered one."""
@@ -89,16 +104,30 @@ def _cards_by_spelling() -> dict[str, Card]:
 @cache
 def identify(spelling: str) -> Model:
     """Take a spelling apart. One that the catalogue lacks is a family of its own."""
+    if cut := _SLICE.search(spelling := spelling.lower()):
+        whole = identify(spelling[: cut.start()] + spelling[cut.end() :])
+        name = f"{cut[1]}g{cut[2]}gb"
+        return replace(whole, mig_slice=name, stated_memory_mib=int(cut[2]) * 1024)
     text = squash(spelling)
     for length in range(min(len(text), 16), 1, -1):
         card = _cards_by_spelling().get(text[:length])
         if card and (suffix := _SUFFIX.fullmatch(text[length:])):
-            gigabytes = suffix["slice_gb"] or suffix["gb"]
+            gigabytes = None if (card.name, suffix["gb"]) in _NOT_GPU_MEMORY else suffix["gb"]
             return Model(
                 family=card.name,
                 card=card,
                 variants=frozenset(filter(None, (suffix["revision"], suffix["form"]))),
-                mig_slice=suffix["slice"],
+                mig_slice=suffix["mig"],
                 stated_memory_mib=int(gigabytes) * 1024 if gigabytes else None,
             )
     return Model(family=text)
+
+
+def common_models(lists: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """The spellings that satisfy every list: of "a100" and "a100-80gb", the second."""
+
+    def serves(offered: str, wanted: str) -> bool:
+        return identify(wanted).accepts(identify(offered), identify(offered).stated_memory_mib)
+
+    named = dict.fromkeys(model for models in lists for model in models)
+    return tuple(m for m in named if all(any(serves(m, w) for w in wanted) for wanted in lists))

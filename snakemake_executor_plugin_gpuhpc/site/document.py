@@ -53,7 +53,9 @@ def read_document(path: Path, problems: list[Problem]) -> Entry:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" ({error.context}, line {m.line + 1})" if (m := error.context_mark) else ""
         tabs = " Indent with spaces, not tabs." if b"\t" in data else ""
-        raise SiteError(f"{path}:{line}: not valid YAML: {error.problem}{began}.{tabs}") from None
+        pasted = " Retype its no-break spaces." if "\xa0".encode() in data else ""
+        problem = f"{error.problem}{began}.{tabs}{pasted}"
+        raise SiteError(f"{path}:{line}: not valid YAML: {problem}") from None
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
         raise SiteError(f"{path}:{line}: not readable as text; save it as UTF-8") from None

@@ -54,6 +54,7 @@ def find_site(name_or_path: str | Path, base: Path = Path()) -> Path:
 def load_site(name_or_path: str | Path) -> Site:
     problems: list[Problem] = []
     root = _read_with_bases(find_site(name_or_path), (), problems)
+    root = _with_empty_sections(root)
     problems += [_problem(root, *fault) for fault in _broken_references(plain(root))]
     try:
         site = Site.model_validate(plain(root))
@@ -107,8 +108,22 @@ def _overlay(base: Entry, own: Entry) -> Entry:
         return own
     merged = {key: item for key, item in own.value.items() if key not in base.value}
     for key, item in base.value.items():
-        merged[key] = _overlay(item, own.value[key]) if key in own.value else item
+        if key not in own.value:
+            merged[key] = item
+        elif own.value[key].value is not None:  # null takes the base's key out
+            merged[key] = _overlay(item, own.value[key])
     return replace(own, value=merged)
+
+
+def _with_empty_sections(root: Entry) -> Entry:
+    """A node class or route that is only a name, as in `a100:`, has every default."""
+    assert isinstance(root.value, dict)
+    keys = dict(root.value)
+    for key in ("nodes", "routes", "cpu_routes"):
+        if key in keys and isinstance(named := keys[key].value, dict):
+            filled = {n: replace(e, value={}) if e.value is None else e for n, e in named.items()}
+            keys[key] = replace(keys[key], value=filled)
+    return replace(root, value=keys)
 
 
 def _section_in(annotation: object) -> type[BaseModel] | None:
@@ -150,7 +165,7 @@ def _broken_references(data: object) -> Iterator[tuple[Location, str]]:
                 yield (kind, name, "qos"), "cannot stand beside qos_by_time; keep one"
             for key in ("nodes", "min_gpus_per_node"):
                 named = route.get(key, [])
-                for node in [named] if isinstance(named, str) else named:
+                for node in map(str.strip, named.split(",")) if isinstance(named, str) else named:
                     if isinstance(node, str) and node not in classes:
                         hint = _did_you_mean(node, classes) or f"; there are {', '.join(classes)}"
                         yield (kind, name, key), f"no node class {node!r}{hint}"
@@ -173,5 +188,6 @@ def _problem(root: Entry, location: Location, message: str) -> Problem:
 
 
 def _did_you_mean(word: str, known: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(word.lower(), list(known), n=1)
-    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
+    by_lower_case = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f" (did you mean {by_lower_case[nearest[0]]!r}?)" if nearest else ""

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from ..units import parse_mib, parse_minutes, parse_seconds
 from .catalogue import Model, Vendor, identify
@@ -17,27 +18,40 @@ def _from_text(parse: Callable[[str], Any]) -> BeforeValidator:
 
 
 def _word(value: Any) -> Any:
-    if isinstance(value, str) and not re.fullmatch(r"[^\s,|&()]+", value):
-        raise ValueError(f"{value!r} must be one name, without spaces or any of , | & ( )")
+    if isinstance(value, str) and not re.fullmatch(r"[\w.:@+/=-]+", value):
+        raise ValueError(f"{value!r} must be one name, of letters, digits and any of _ . - : @ +")
     return value
 
 
+def _host(text: str) -> str:
+    if not re.fullmatch(r"(?:[\w.-]|\[\d+(?:[,-]\d+)*\])+", text):
+        raise ValueError(f"{text!r} must be a node's name or a range, such as gpu[01-04]")
+    return text
+
+
+def _split(text: str) -> list[str]:
+    """At the commas that are not inside a range such as gpu[1,3]."""
+    return [part.strip() for part in re.split(r",(?![^\[]*\])", text)]
+
+
 def _option(text: str) -> str:
-    if not re.match(r"--[a-z][a-z-]*(=|$)", text):
+    if not re.match(r"--[a-z][\w-]*(=|$)", text) or re.search(r"\s--\w|[\x00-\x1f]", text):
         raise ValueError(f"{text!r} must be one sbatch option, written --name or --name=value")
     return text
 
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "integer"]})
 _ONE_OR_MANY = _from_text(lambda text: [text])
+_LIST_OR_COMMAS = _from_text(_split)
 _LOWER = _from_text(lambda text: text.lower().removeprefix("--").replace("_", "-"))
 
 Count = Annotated[int, Field(gt=0)]
 Mebibytes = Annotated[Count, _from_text(parse_mib), WithJsonSchema({"type": "string"})]
 Minutes = Annotated[Count, _from_text(parse_minutes), _TEXT_OR_NUMBER]
-Seconds = Annotated[int, _from_text(parse_seconds), WithJsonSchema({"type": "string"})]
+Seconds = Annotated[int, _from_text(partial(parse_seconds, bare_is_seconds=True)), _TEXT_OR_NUMBER]
 Name = Annotated[str, BeforeValidator(_word), _TEXT_OR_NUMBER]
-Names = Annotated[tuple[Name, ...], _ONE_OR_MANY]
+Names = Annotated[tuple[Name, ...], _LIST_OR_COMMAS]
+Hosts = Annotated[tuple[Annotated[str, _from_text(_host)], ...], _LIST_OR_COMMAS]
 Options = Annotated[tuple[Annotated[str, _from_text(_option)], ...], _ONE_OR_MANY]
 
 
@@ -48,12 +62,27 @@ def _key(description: str, default: Any = None) -> Any:
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    @model_validator(mode="after")
+    def _refuse_crossed_limits(self) -> Self:
+        for name in type(self).model_fields:
+            limit = re.sub(r"^(min|default)_", "max_", name)
+            low, high = getattr(self, name), getattr(self, limit, None)
+            if isinstance(low, int) and isinstance(high, int) and low > high:
+                raise ValueError(f"{name} is over {limit}, so no job could fit")
+        return self
+
 
 class Dialect(Section):
     """How the site wants a request spelled."""
 
     gpu_flag: Annotated[Literal["gres", "gpus", "gpus-per-node", "none"], _LOWER] = _key(
         "The option that counts GPUs. Across nodes, `gpus` becomes `--gpus-per-node`.", "gres"
+    )
+    gpus_means_per_node: bool = _key(
+        "Whether the site wants `--gpus` across nodes too, and reads it as a count per node.", False
+    )
+    nodes_required: bool = _key(
+        "Whether even MPI jobs must send `--nodes`; worked out from the route's `max_cores`.", False
     )
     task_flag: Annotated[Literal["ntasks", "ntasks-per-node", "none"], _LOWER] = _key(
         "The option that counts tasks on one node.", "ntasks"
@@ -71,13 +100,18 @@ class Dialect(Section):
     partition_lists: bool = _key("Whether one job may name several partitions.", False)
     constraint_prefix: str = _key("Text put before a constraint that selects a node class.", "")
     requeue: bool = _key("Send `--requeue`; if false, `--no-requeue`.", True)
+    export: Annotated[Literal["all", "omit"], _LOWER] = _key(
+        "Send `--export=ALL`, or omit it where jobs inherit the environment anyway.", "all"
+    )
     options: Options = _key("sbatch options added to every job.", ())
 
 
 class NodeClass(Section):
     """Nodes that are alike, and what selects them."""
 
-    model: str = _key("The card. Defaults to the name of the class.", "")
+    model: Annotated[str, _TEXT_OR_NUMBER] = _key(
+        "The card. Defaults to the name of the class.", ""
+    )
     gpus: Count | None = _key("GPUs in one node.")
     gpu_mem: Mebibytes | None = _key("Memory of one GPU. Defaults to the catalogue's.")
     vendor: Annotated[Vendor, _LOWER] | None = _key("Needed only for a card the catalogue lacks.")
@@ -88,7 +122,7 @@ class NodeClass(Section):
     gres_type: Name | None = _key("The GRES type, exactly as Slurm spells it.")
     features: Names = _key("Slurm features of these nodes, the most specific first.", ())
     partition: Name | None = _key("Their partition, on routes that name none.")
-    hosts: Names = _key("Node names, for selecting by `--exclude` where nothing else does.", ())
+    hosts: Hosts = _key("Node names, for selecting by `--exclude` where nothing else does.", ())
     max_cores_per_gpu: Count | None = _key("The site's cap; `threads` is lowered to it.")
     min_cores_per_gpu: Count | None = _key("Cores that must be asked for with each GPU.")
     default_cores_per_gpu: Count | None = _key(
@@ -113,7 +147,9 @@ class BaseRoute(Section):
     qos_by_time: dict[Name, Minutes] = _key(
         "QoS names with their time limits; the shortest that holds the job is sent.", {}
     )
-    account: str | None = _key("An account that this route always uses.")
+    account: Annotated[str, _TEXT_OR_NUMBER] | None = _key(
+        "An account that this route always uses."
+    )
     cluster: Name | None = _key("Sent as `--clusters`, also for status and cancel.")
     max_time: Minutes | None = _key("The longest job.")
     default_time: Minutes | None = _key("Sent for a rule with no `runtime`.")
