@@ -1,7 +1,8 @@
 """Say why a request does not fit, and what would. Every suggestion is tried before it is made."""
 
 import difflib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ..site.catalogue import squash
@@ -15,7 +16,7 @@ _MOST_NODES_TO_SUGGEST = 64
 
 
 def explain_refusal(request: Request, site: Site) -> str:
-    ways_out = [f"{label + ':':<14}{advice}" for label, advice in _ways_out(request, site)]
+    ways_out = [f"{label + ':':<13} {advice}" for label, advice in _ways_out(request, site)]
     headline = f"{request.describe()} does not fit {site.name}: {_reason(request, site)}."
     if not ways_out and (offer := _cards(_fits(Request(gpus=1), site))):
         ways_out = [f"It offers {offer}", f"Its limits: gpuhpc sites {site.name}"]
@@ -26,7 +27,7 @@ def _reason(request: Request, site: Site) -> str:
     misfits = [outcome for outcome in try_ways(request, site) if isinstance(outcome, Misfit)]
     if misfits:
         furthest = max(misfit.passed for misfit in misfits)
-        return "; ".join(dict.fromkeys(m.reason for m in misfits if m.passed == furthest))
+        return _joined(m.reason for m in misfits if m.passed == furthest)
     if not request.gpus or not site.nodes:
         return f"its site file has no {'GPU' if request.gpus else 'CPU'} route"
     nodes = site.nodes.items()
@@ -45,6 +46,17 @@ def _reason(request: Request, site: Site) -> str:
     return f"it has no {' or '.join(request.models)}{hint}"
 
 
+def _joined(reasons: Iterable[str]) -> str:
+    """Node classes that fail for the same reason share a clause."""
+    classes: dict[str, list[str]] = {}
+    for reason in dict.fromkeys(reasons):
+        about = re.fullmatch(r"its (\S+) nodes (.*)", reason)
+        classes.setdefault(about[2] if about else reason, []).extend([about[1]] if about else [])
+    return "; ".join(
+        f"its {', '.join(names)} nodes {fact}" if names else fact for fact, names in classes.items()
+    )
+
+
 def _fits(request: Request, site: Site) -> list[Fit]:
     return [outcome for outcome in try_ways(request, site) if isinstance(outcome, Fit)]
 
@@ -60,8 +72,10 @@ def _cards(fits: list[Fit]) -> str:
     cards: dict[str, str] = {}
     for fit in [fit for fit in fits if not fit.way.route.preemptible] or fits:
         if node := fit.way.node:
-            preemptible = ", preemptible" if fit.way.route.preemptible else ""
-            cards.setdefault(node.model, f'"{node.model}" ({facts(node)}{preemptible})')
+            said = ", ".join(
+                filter(None, (facts(node), "preemptible" if fit.way.route.preemptible else ""))
+            )
+            cards.setdefault(node.model, f'"{node.model}"' + (f" ({said})" if said else ""))
     return " or ".join(cards.values())
 
 
@@ -106,15 +120,22 @@ def _other_cards(request: Request, site: Site) -> Iterator[tuple[str, str]]:
 
 
 def _other_counts(request: Request, site: Site) -> Iterator[tuple[str, str]]:
+    def advice(changed: Request, plainly: str) -> str:
+        if not request.fixes_layout:
+            return plainly
+        totals = f"gpu={changed.gpus}, nodes={changed.nodes}, tasks={changed.tasks}"
+        return f"{totals} in place of its own counts"
+
     for nodes in range(1, min(request.gpus, _MOST_NODES_TO_SUGGEST) + 1):
         spread = replace(request, nodes=nodes, tasks=max(request.tasks, nodes))
         if request.gpus % nodes == 0 and _fits(spread, site):
             verb = "add" if request.nodes == 1 else "use"
             can = ", if the program can use several" if nodes > 1 else ""
-            yield "Across nodes" if nodes > 1 else "Or", f"{verb} nodes={nodes}{can}"
+            label = "Across nodes" if nodes > 1 else "Or"
+            yield label, advice(spread, f"{verb} nodes={nodes}") + can
             return
     most = max((node.gpus or 0 for node in site.nodes.values()), default=0)
     for each in sorted(range(1, most + 1), key=lambda n: abs(n - request.gpus_per_node)):
-        if _fits(replace(request, gpus=each * request.nodes), site):
-            yield "Or", f"gpu={each * request.nodes}"
+        if _fits(resized := replace(request, gpus=each * request.nodes), site):
+            yield "Or", advice(resized, f"gpu={resized.gpus}")
             return

@@ -1,5 +1,6 @@
 """Split `slurm_extra` into options the way sbatch would, with no shell involved."""
 
+import re
 import shlex
 
 Option = tuple[str, str | None]
@@ -36,7 +37,9 @@ _OLD_NAMES = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node", "workd
 
 def split_options(line: str) -> list[Option]:
     """Long names with their values. Raises ValueError."""
-    words = shlex.split(line)
+    if re.search(r"[\x00-\x08\x0e-\x1f]", line):
+        raise ValueError("must not hold control characters")
+    words = shlex.split(line.replace("\\\n", " "))
     if len(words) == 1 and line.lstrip()[0] in "'\"":
         try:
             return split_options(words[0])  # quotes around the whole line, as profiles need
@@ -50,7 +53,7 @@ def split_options(line: str) -> list[Option]:
         name, value = _long(word) if word.startswith("--") else _short(word, words)
         if value is None and words and not words[0].startswith("-"):
             value = words.pop(0)
-        if value is None and name in _WITH_VALUE:
+        if not value and name in _WITH_VALUE:
             raise ValueError(f"--{name} needs a value")
         options.append((name, value))
     return options
@@ -58,6 +61,8 @@ def split_options(line: str) -> list[Option]:
 
 def _long(word: str) -> Option:
     name, equals, value = word[2:].partition("=")
+    if not re.fullmatch(r"[A-Za-z][\w-]*", name):
+        raise ValueError(f"{word!r} is not an sbatch option")
     name = _OLD_NAMES.get(name, name)
     known = _WITH_VALUE | _NO_VALUE
     if name not in known:

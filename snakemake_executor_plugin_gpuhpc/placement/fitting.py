@@ -1,12 +1,13 @@
 """Hold a request against one route and one node class: the shape it takes there, or why not."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..site.catalogue import identify, squash
 from ..site.model import BaseRoute, CpuRoute, NodeClass, Route, Site
 from ..units import count_of, format_mib, format_minutes
-from .request import Request
+from .request import ALL_MEMORY, Request
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,44 @@ def admits_count(request: Request, way: Way) -> bool:
     return least <= request.gpus_per_node <= (way.node.gpus or request.gpus_per_node)
 
 
+def can_hold(request: Request, node: NodeClass, fit: Fit) -> bool:
+    """Whether such a node is large enough. Slurm itself keeps the job off one that is not."""
+    cores = cores_per_node(request, fit.way, fit.cores)
+    return cores <= (node.cores or cores) and request.node_memory_mib(cores) <= (
+        node.ram or math.inf
+    )
+
+
+def lacks_only_nodes(request: Request, way: Way) -> bool:
+    """Whether the request would fit if the site had more nodes of this class."""
+    assert way.node
+    if request.nodes <= (way.node.count or request.nodes):
+        return False
+    unlimited = replace(way, node=way.node.model_copy(update={"count": None}))
+    outcome = fit(request, unlimited)
+    return isinstance(outcome, Fit) and outcome.cores >= (request.exact_cores or request.threads)
+
+
+def cores_per_node(request: Request, way: Way, cores: int) -> int:
+    """What Slurm grants on one node when each task has `cores`."""
+    asked = max(cores * request.tasks_per_node, (request.cpus_per_gpu or 0) * request.gpus_per_node)
+    return comes_with_cores(request, way) or asked
+
+
+def nodes_needed(request: Request, way: Way, cores: int) -> int:
+    """Where Slurm may spread the tasks, the fewest nodes that hold them."""
+    if not (request.spread and way.route.max_cores):
+        return request.nodes
+    return -(-request.tasks // max(1, way.route.max_cores // cores))
+
+
 def fit(request: Request, way: Way) -> Fit | Misfit:
     cores = _cores(request, way)
     minutes, qos = _time(request, way.route)
     checks = (
         *_hardware_checks(request, way),
         *_size_checks(request, way, cores),
-        *_route_checks(request, way, minutes),
+        *_route_checks(request, way, cores, minutes),
     )
     for passed, reason in enumerate(checks):
         if reason:
@@ -159,14 +191,16 @@ def _hardware_checks(request: Request, way: Way) -> Iterator[str | None]:
 
 def _size_checks(request: Request, way: Way, cores: int) -> Iterator[str | None]:
     node = way.node or NodeClass()
-    cores_per_node = cores * request.tasks_per_node
+    granted = cores_per_node(request, way, cores)
     core_limit = _core_limit(request, way)
     with_gpus = f" with {count_of(request.gpus_per_node, 'GPU')}" if request.gpus else ""
     yield _unless(
-        cores_per_node <= (core_limit or cores_per_node),
+        granted <= (core_limit or granted),
         f"{_its(way)} allow {count_of(core_limit or 0, 'core')}{with_gpus}",
     )
-    memory = request.node_memory_mib(comes_with_cores(request, way) or cores_per_node)
+    memory = request.node_memory_mib(granted)
+    if request.mem_mib == ALL_MEMORY:
+        memory = max(memory, node.ram or 0)
     bundled = (node.max_ram_per_gpu or 0) * request.gpus_per_node
     memory_limit = _least(node.ram, bundled, way.route.max_ram)
     yield _unless(
@@ -175,13 +209,15 @@ def _size_checks(request: Request, way: Way, cores: int) -> Iterator[str | None]
     )
 
 
-def _route_checks(request: Request, way: Way, minutes: int | None) -> Iterator[str | None]:
+def _route_checks(
+    request: Request, way: Way, cores: int, minutes: int | None
+) -> Iterator[str | None]:
     route = way.route
     its = f"its {way.route_name} route"
     if isinstance(route, Route):
         yield _within(request.gpus, route.min_gpus, route.max_gpus, its, "GPU")
     least_nodes = None if request.spread else route.min_nodes
-    yield _within(request.nodes, least_nodes, route.max_nodes, its, "node")
+    yield _within(nodes_needed(request, way, cores), least_nodes, route.max_nodes, its, "node")
     limit = _time_limit(request, route)
     under_qos = f" with qos {request.qos}" if request.qos else ""
     yield _unless(

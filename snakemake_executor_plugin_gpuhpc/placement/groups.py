@@ -1,14 +1,16 @@
 """One request for a group of jobs that share an allocation."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..errors import RequestError
-from ..site.catalogue import identify
+from ..site.catalogue import common_models
 from ..site.model import Site
 from .fitting import Fit
-from .request import Request
+from .request import ALL_MEMORY, Request
 from .ways import read_constraint_as_model, try_ways
 
 # Jobs joined by pipes, which must run at once. Most have one member.
@@ -27,6 +29,7 @@ _MUST_AGREE = {
     "reservation": "reservation",
     "checkpoint_signal": "checkpoint_signal",
 }
+_SET_BY_GPU_MEMBERS = ("partition", "account", "qos", "constraint")
 
 
 def has_ranks(members: Iterable[Request]) -> bool:
@@ -40,16 +43,30 @@ def group_request(
     """The widest request that fits the site: what cannot run at once takes turns."""
     members = [member for stage in stages for pipeline in stage for member in pipeline]
     common = _common(members)
-    widest = 1 if has_ranks(members) else max(map(len, stages))
-    for width in range(widest, 0, -1):
+    second_best = None
+    for width in range(1 if has_ranks(members) else max(map(len, stages)), 0, -1):
         request = _sized(common, stages, width)
         is_within_caps = request.gpus <= (max_gpus or request.gpus) and (
             request.threads <= (max_cores or request.threads)
         )
-        outcomes = try_ways(read_constraint_as_model(request, site), site) if is_within_caps else []
-        if any(isinstance(outcome, Fit) for outcome in outcomes):
-            break
-    return request
+        if width > 1 and not is_within_caps:
+            continue
+        outcomes = try_ways(read_constraint_as_model(request, site), site)
+        # With its threads lowered, members would take turns while their GPUs stood idle.
+        fits = [
+            o for o in outcomes if isinstance(o, Fit) and (width == 1 or o.cores >= request.threads)
+        ]
+        if any(fit.way.route.preemptible == bool(request.preemptible) for fit in fits):
+            return _insisting(request, stages, width, fits)
+        if fits and not second_best:
+            second_best = _insisting(request, stages, width, fits)
+    return second_best or request
+
+
+def _insisting(request: Request, stages: Sequence[Stage], width: int, fits: list[Fit]) -> Request:
+    """Threads may be lowered to fit, but not below the cores that members insist on."""
+    exact = _peak(stages, width, lambda member: member.exact_cores or 0)
+    return replace(request, cpus_per_task=exact) if any(f.cores < exact for f in fits) else request
 
 
 def _cores(member: Request) -> int:
@@ -60,22 +77,50 @@ def _memory(member: Request) -> int:
     return member.node_memory_mib(_cores(member) * member.tasks_per_node)
 
 
-def _sized(common: Request, stages: Sequence[Stage], width: int) -> Request:
-    def peak(need: Callable[[Request], int]) -> int:
-        needs = (sorted((sum(map(need, p)) for p in stage), reverse=True) for stage in stages)
-        return max(sum(stage[:width]) for stage in needs)
+def _peak(stages: Sequence[Stage], width: int, need: Callable[[Request], int]) -> int:
+    needs = (sorted((sum(map(need, p)) for p in stage), reverse=True) for stage in stages)
+    return max(sum(stage[:width]) for stage in needs)
 
-    lengths = (
-        sorted((max(m.minutes or 0 for m in pipeline) for pipeline in stage), reverse=True)
-        for stage in stages
-    )
+
+def _stage_minutes(stage: Stage, width: int) -> int:
+    """Long enough in whichever order the pipelines take their turns."""
+    lengths = [max(member.minutes or 0 for member in pipeline) for pipeline in stage]
+    longest, rounds = max(lengths), -(-len(lengths) // width)
+    return min(rounds * longest, longest + (sum(lengths) - longest) // width)
+
+
+def _sized(common: Request, stages: Sequence[Stage], width: int) -> Request:
+    gpus = _peak(stages, width, lambda member: member.gpus_per_node) * common.nodes
+    takes_all_memory = common.mem_mib == ALL_MEMORY
     return replace(
         common,
-        gpus=peak(lambda member: member.gpus_per_node) * common.nodes,
-        threads=peak(_cores),
-        mem_mib=peak(_memory) or None,
-        minutes=sum(sum(stage[::width]) for stage in lengths) or None,
+        gpus=gpus,
+        gpus_per_task=common.gpus_per_task
+        if (common.gpus_per_task or 0) * common.tasks == gpus
+        else None,
+        threads=_peak(stages, width, _cores),
+        mem_mib=ALL_MEMORY if takes_all_memory else _peak(stages, width, _memory) or None,
+        minutes=sum(_stage_minutes(stage, width) for stage in stages) or None,
+        other_gres=tuple(_other_gres(common, stages, width)),
     )
+
+
+def _other_gres(common: Request, stages: Sequence[Stage], width: int) -> Iterable[str]:
+    """Such as lscratch:50, which adds up as memory does."""
+
+    def amount(name: str, member: Request) -> int:
+        return sum(count for each, count in map(_gres_amount, member.other_gres) if each == name)
+
+    for name in dict.fromkeys(name for name, _ in map(_gres_amount, common.other_gres)):
+        total = _peak(stages, width, partial(amount, name))
+        as_written = (entry for entry in common.other_gres if _gres_amount(entry) == (name, total))
+        yield next(as_written, f"{name}:{total}")
+
+
+def _gres_amount(entry: str) -> tuple[str, int]:
+    if counted := re.fullmatch(r"(.+):(\d{1,18})([kmgtp]?)", entry, re.IGNORECASE | re.ASCII):
+        return counted[1], int(counted[2]) << 10 * " kmgtp".index(counted[3].lower() or " ")
+    return entry, 1
 
 
 def _common(members: Sequence[Request]) -> Request:
@@ -84,7 +129,7 @@ def _common(members: Sequence[Request]) -> Request:
 
     def agreed(field: str) -> object:
         # The group runs where its GPUs are, whatever partition its CPU members would take.
-        deciding = [m for m in members if m.gpus and getattr(m, field)] or members
+        deciding = (field in _SET_BY_GPU_MEMBERS and [m for m in members if m.gpus]) or members
         values = dict.fromkeys(filter(None, (getattr(member, field) for member in deciding)))
         if len(values) > 1:
             raise _conflict(_MUST_AGREE[field], map(str, values))
@@ -102,7 +147,8 @@ def _common(members: Sequence[Request]) -> Request:
         nodes=widest.nodes,
         tasks=max(member.tasks for member in members),
         spread=widest.spread and not any(member.gpus for member in members),
-        gpus_per_task=widest.gpus_per_task if all(m.gpus <= widest.gpus for m in members) else None,
+        gpus_per_task=widest.gpus_per_task,
+        mem_mib=ALL_MEMORY if ALL_MEMORY in stated("mem_mib") else None,
         resumable=all(member.resumable for member in members),
         slice_minutes=min(stated("slice_minutes"), default=None),
         checkpoint_seconds=max(stated("checkpoint_seconds"), default=None),
@@ -113,14 +159,10 @@ def _common(members: Sequence[Request]) -> Request:
 
 
 def _common_models(lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    def serves(offered: str, wanted: str) -> bool:
-        return identify(wanted).accepts(identify(offered), identify(offered).stated_memory_mib)
-
-    named = dict.fromkeys(model for models in lists for model in models)
-    common = [m for m in named if all(any(serves(m, w) for w in wanted) for wanted in lists)]
-    if named and not common:
+    common = common_models(lists)
+    if lists and not common:
         raise _conflict("gpu_model", dict.fromkeys(",".join(models) for models in lists))
-    return tuple(common)
+    return common
 
 
 def _conflict(resource: str, values: Iterable[str]) -> RequestError:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from ..site.model import Dialect
-from .fitting import Fit, comes_with_cores
+from .fitting import Fit, comes_with_cores, cores_per_node, nodes_needed
 from .request import ALL_MEMORY, Request
 
 
 def shape_options(request: Request, fit: Fit, dialect: Dialect, gres_type: str | None) -> list[str]:
     return [
         *_gpus(request, dialect, gres_type),
-        *_tasks(request, dialect),
+        *_tasks(request, fit, dialect),
         *_cores(request, fit, dialect),
         *_memory(request, fit, dialect),
         *([f"--time={fit.minutes}"] if fit.minutes else []),
@@ -22,8 +22,11 @@ def step_environment(request: Request, fit: Fit, dialect: Dialect) -> dict[str, 
     environment = {}
     if dialect.task_flag == "none":
         environment["SLURM_NTASKS"] = str(request.tasks)
-    if any(option.startswith("--cpus-per-task") for option in _cores(request, fit, dialect)):
+    sent = "".join(_cores(request, fit, dialect))
+    if sent.startswith("--cpus-per-task") or (dialect.cpu_flag == "none" and fit.cores > 1):
         environment["SRUN_CPUS_PER_TASK"] = str(fit.cores)  # 22.05 and 23.02 do not inherit it
+    if request.gpus and request.nodes > 1 and dialect.gpus_means_per_node:
+        environment["SLURM_GPUS"] = str(request.gpus)  # srun reads it as the total
     if request.gpus_per_task:
         # A typed --gpus-per-task leaves the ranks with no device unless they are bound.
         environment["SLURM_GPU_BIND"] = f"per_task:{request.gpus_per_task}"
@@ -37,6 +40,9 @@ def _gpus(request: Request, dialect: Dialect, gres_type: str | None) -> Iterator
         pass
     elif dialect.gpu_flag == "gres":
         gres.insert(0, f"gpu:{typed}{request.gpus_per_node}")
+    elif dialect.gpu_flag == "gpus" and dialect.gpus_means_per_node:
+        # sbatch itself refuses fewer GPUs than nodes.
+        yield f"--gpus={typed}{max(request.gpus_per_node, request.nodes)}"
     elif request.gpus_per_task and dialect.gpu_flag == "gpus" and dialect.task_flag != "none":
         yield f"--gpus-per-task={typed}{request.gpus_per_task}"
     elif dialect.gpu_flag == "gpus" and request.nodes == 1:
@@ -47,9 +53,12 @@ def _gpus(request: Request, dialect: Dialect, gres_type: str | None) -> Iterator
         yield f"--gres={','.join(gres)}"
 
 
-def _tasks(request: Request, dialect: Dialect) -> Iterator[str]:
+def _tasks(request: Request, fit: Fit, dialect: Dialect) -> Iterator[str]:
     if not request.spread:
         yield f"--nodes={request.nodes}"  # or Slurm may spread the GPUs out of the program's sight
+    elif dialect.nodes_required:
+        needed = nodes_needed(request, fit.way, fit.cores)
+        yield f"--nodes={max(needed, fit.way.route.min_nodes or 1)}"
     if dialect.task_flag == "none":
         return
     is_even = not request.spread and request.tasks % request.nodes == 0
@@ -70,13 +79,14 @@ def _cores(request: Request, fit: Fit, dialect: Dialect) -> Iterator[str]:
 
 
 def _memory(request: Request, fit: Fit, dialect: Dialect) -> Iterator[str]:
-    cores = comes_with_cores(request, fit.way) or fit.cores * request.tasks_per_node
+    cores = cores_per_node(request, fit.way, fit.cores)
     needed = request.node_memory_mib(cores)
     style = dialect.memory_flag
     if style == "none":
         return
     if request.mem_mib == ALL_MEMORY:
-        yield "--mem=0"
+        ram = (fit.way.node and fit.way.node.ram) or fit.way.route.max_ram
+        yield f"--mem-per-cpu={ram // cores}M" if ram and style == "mem-per-cpu" else "--mem=0"
     elif not needed:
         return
     elif style == "any" and (request.mem_per_gpu_mib or 0) * request.gpus_per_node == needed:

@@ -8,11 +8,11 @@ from ..site.catalogue import squash
 from ..site.model import CpuRoute, NodeClass, Site
 from ..units import count_of, format_mib, format_minutes
 from .explain import explain_refusal
-from .fitting import Fit, admits_count
+from .fitting import Fit, Way, admits_count, can_hold, is_wanted, lacks_only_nodes
 from .options import shape_options, step_environment
 from .request import Request
 from .selector import Selector, combine_constraints, select
-from .ways import UNLISTED, open_ways, read_constraint_as_model, try_ways
+from .ways import UNLISTED, meets_constraint, open_ways, read_constraint_as_model, try_ways
 
 # Called with whether the job has GPUs, and only if neither the rule nor the route has an account.
 AccountSource = Callable[[bool], str | None]
@@ -55,12 +55,15 @@ def place(
     fits = [outcome for outcome in outcomes if isinstance(outcome, Fit)]
     if not fits:
         raise RequestError(explain_refusal(request, site))
-    best = sorted(_best_standing(request, fits), key=_card_size)
+    # Each partition that the rule itself lists stays in the running.
+    rivals = _grouped(fits, lambda fit: request.partition and fit.way.partition)
+    best = sorted((f for each in rivals for f in _best_standing(request, each)), key=_card_size)
     placer = _Placer(request, site, account_for)
 
     placements = placer.merge(best)
     # With no model named, the smallest card goes first, unless the site needs no choice made.
-    leaves_it_open = len(placements) == 1 and len({fit.way.partition for fit in best}) == 1
+    partitions = {fit.way.partition for fit in best}
+    leaves_it_open = len(placements) == 1 and (len(partitions) == 1 or request.partition)
     if not request.models and (request.gpu_mem_mib or not leaves_it_open):
         smallest = [fit for fit in best if _card_size(fit) == _card_size(best[0])]
         placements = placer.merge(smallest) + placements
@@ -155,19 +158,33 @@ class _Placer:
             way.class_name: way.node
             for way in open_ways(replace(request, qos=None), self.site)
             if way.node
-            and (request.partition or way.partition in partitions)
+            and way.partition in partitions
             and way.route.cluster == first.route.cluster
             and admits_count(request, way)
+            and not self._needs_no_barring(way, fits)
         }
         dialect = self.site.dialect_of(first.route)
         selector = select(request, self.site, dialect, _classes(fits), reachable)
         if first.route_name != UNLISTED:
-            return selector
+            large = {n: node for n, node in reachable.items() if can_hold(request, node, fits[0])}
+            return selector or select(request, self.site, dialect, _classes(fits), large)
         # What a group's own partition holds is not known, so only what the rule says is sent.
-        if not (request.models or request.gpu_mem_mib or request.cpu_arch or request.vendor):
+        if not request.names_hardware:
             return Selector()
         can_select = any(n.gres_type or n.features or n.hosts for n in reachable.values())
         return selector if can_select else Selector()
+
+    def _needs_no_barring(self, way: Way, fits: list[Fit]) -> bool:
+        request, chosen = self.request, _classes(fits)
+        assert way.node
+        if not request.names_hardware and not meets_constraint(request, self.site, way.node):
+            return True
+        # Too few to hold the job alone, but as good as the others to make up its number.
+        return (
+            lacks_only_nodes(request, way)
+            and is_wanted(request, self.site, way.class_name, way.node)
+            and _common_model(chosen) == _common_model(chosen | {way.class_name: way.node})
+        )
 
     def _placement(self, fits: list[Fit], selector: Selector) -> Placement:
         request, fit = self.request, fits[0]
@@ -175,7 +192,7 @@ class _Placer:
         dialect = self.site.dialect_of(route)
         is_listed = fit.way.route_name != UNLISTED
         partitions = dict.fromkeys(f.way.partition for f in fits if f.way.partition)
-        partition = request.partition or ",".join(partitions) or None
+        partition = ",".join(partitions) or request.partition
         cluster = request.cluster or route.cluster
         named = {
             "clusters": cluster,
@@ -192,6 +209,7 @@ class _Placer:
             *(f"--{name}={value}" for name, value in named.items() if value),
             *shape_options(request, fit, dialect, selector.gres_type),
             *([] if sets_requeue else ["--requeue" if dialect.requeue else "--no-requeue"]),
+            *(["--export=ALL"] if dialect.export == "all" else []),
             *dialect.options,
             *request.extra,
         )
@@ -208,7 +226,7 @@ class _Placer:
             vendor=self.site.vendor_of(fit.way.node) if fit.way.node else None,
             cores=fit.cores,
             minutes=fit.minutes,
-            preemptible=route.preemptible if is_listed else None,
+            preemptible=any(f.way.route.preemptible for f in fits) if is_listed else None,
             max_submit=route.max_submit,
             capacity=sum((n.count or 1) * (n.gpus or 1) for n in classes.values())
             // max(1, request.gpus),

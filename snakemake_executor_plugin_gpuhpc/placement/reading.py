@@ -13,6 +13,9 @@ _LISTS = ("other_gres", "exclude", "extra")
 _GPU_COUNTS = ("gpus", "gpus_per_node", "gpus_per_task")
 _GPU_KIND = ("models", "gpu_mem_mib", "vendor")
 _ONLY_WITH_GPUS = (*_GPU_KIND, "cpus_per_gpu", "mem_per_gpu_mib", "gpus_per_task")
+_TASK_COUNTS = ("tasks", "tasks_per_node", "tasks_per_gpu")
+_MEMORY = ("mem_mib", "mem_per_cpu_mib", "mem_per_gpu_mib")
+_CORES = ("cpus_per_task", "cpus_per_gpu")
 _GB_TO_GIB = 1.075
 
 
@@ -21,12 +24,14 @@ def read_request(
 ) -> Request:
     """`defaulted` names the resources that came from --default-resources; the rule's own win."""
     readings, notes = read_spellings(resources, defaulted)
-    for rivals in (_GPU_COUNTS, ("mem_per_cpu_mib", "mem_per_gpu_mib")):
-        if any(r.field in rivals and r.weight > Weight.DEFAULT for r in readings):
-            readings = [r for r in readings if r.field not in rivals or r.weight > Weight.DEFAULT]
+    readings = _without_outvoted_defaults(readings)
     by_field = defaultdict(list)
     for reading in readings:
         by_field[reading.field].append(reading)
+    by_gres = defaultdict(list)
+    for reading in by_field["other_gres"]:
+        by_gres[reading.value[0].partition(":")[0]].append(reading)
+    by_field["other_gres"] = [_settle(rivals, notes) for rivals in by_gres.values()]
     lists: dict[str, Any] = {
         field: tuple(dict.fromkeys(item for r in by_field.pop(field, []) for item in r.value))
         for field in _LISTS
@@ -37,18 +42,40 @@ def read_request(
     if not fields["gpus"]:
         fields = {name: value for name, value in fields.items() if name not in _ONLY_WITH_GPUS}
     elif any(r.written.startswith("nvidia_gpu=") and r.value for r in readings):
-        fields.setdefault("vendor", "nvidia")
+        if (
+            "vendor" in said
+            and said["vendor"].weight > Weight.DEFAULT
+            and fields["vendor"] != "nvidia"
+        ):
+            raise _disagreement("nvidia_gpu", said["vendor"].written)
+        fields["vendor"] = "nvidia"
     if "cpus_per_gpu" in fields and fields.pop("cpus_per_task", None):
         notes.append("cpus_per_gpu is used in place of cpus_per_task; Slurm takes only one")
     _refuse_contradictions(fields, said)
     return Request(**fields, **lists, threads=max(1, threads), notes=tuple(notes))
 
 
+def _without_outvoted_defaults(readings: list[Reading]) -> list[Reading]:
+    """A default gives way when the rule says the same thing in other words."""
+    own = {r.field: r.value for r in readings if r.weight > Weight.DEFAULT}
+    outvoted: set[str] = set()
+    for rivals in (_GPU_COUNTS, _TASK_COUNTS, _MEMORY, _CORES):
+        outvoted.update(rivals if own.keys() & rivals else ())
+    if own.get("nodes", 1) > 1 or "gpus_per_task" in own:
+        outvoted.add("tasks")
+    if own.keys() >= {"tasks", "tasks_per_node"} or own.keys() >= {"gpus", "gpus_per_node"}:
+        outvoted.add("nodes")
+    if own.keys() & _GPU_KIND:
+        outvoted.update(r.field for r in readings if r.field in _GPU_COUNTS and r.value == 0)
+    return [r for r in readings if r.weight > Weight.DEFAULT or r.field not in outvoted]
+
+
 def _settle(rivals: list[Reading], notes: list[str]) -> Reading:
     best, *others = sorted(rivals, key=lambda reading: -reading.weight)
     for other in others:
         if _agree(best, other):
-            best = other if best.field.endswith("_mib") and other.value > best.value else best
+            if best.field.endswith("_mib") and other.weight == best.weight:
+                best = max(best, other, key=lambda reading: reading.value)
         elif other.weight == best.weight:
             raise _disagreement(best.written, other.written)
         elif other.weight == Weight.NEAR_MISS:
@@ -92,7 +119,7 @@ def _resolve_geometry(fields: dict[str, Any], said: Mapping[str, Reading]) -> No
     if nodes is None and tasks and tasks_per_node:
         nodes = -(-tasks // tasks_per_node)
     elif nodes is None and gpus and gpus_per_node:
-        nodes = -(-gpus // gpus_per_node) if said["gpus_per_node"].written[:4] == "gpus" else 1
+        nodes = -(-gpus // gpus_per_node) if "gres" not in said["gpus_per_node"].written else 1
     nodes = nodes or 1
 
     tasks = total("tasks", tasks=tasks, tasks_per_node=times(tasks_per_node, nodes))
@@ -104,6 +131,8 @@ def _resolve_geometry(fields: dict[str, Any], said: Mapping[str, Reading]) -> No
     if gpus is None:
         gpus = int(any(kind in said and said[kind].weight > Weight.DEFAULT for kind in _GPU_KIND))
     if gpus and tasks_per_gpu:
+        if gpus_per_task and gpus_per_task * tasks_per_gpu != 1:
+            raise _disagreement(said["gpus_per_task"].written, said["tasks_per_gpu"].written)
         counted = "tasks" if "tasks" in said else "tasks_per_node"
         tasks = total("tasks", **{counted: tasks, "tasks_per_gpu": tasks_per_gpu * gpus})
     tasks = tasks or nodes
@@ -120,7 +149,8 @@ def _resolve_geometry(fields: dict[str, Any], said: Mapping[str, Reading]) -> No
             "job's tasks: use tasks_per_node instead."
         )
     spread = bool(mpi) and open_ended and tasks > 1 and not gpus
-    fields.update(gpus=gpus, tasks=tasks, nodes=nodes, spread=spread)
+    fixed = bool(said.keys() & {"gpus_per_node", "gpus_per_task", *_TASK_COUNTS})
+    fields.update(gpus=gpus, tasks=tasks, nodes=nodes, spread=spread, fixes_layout=fixed)
 
 
 def _refuse_contradictions(fields: Mapping[str, Any], said: Mapping[str, Reading]) -> None:

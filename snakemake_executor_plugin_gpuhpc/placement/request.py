@@ -44,11 +44,17 @@ class Request:
     exclude: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
 
+    # The rule counts tasks, or counts per node, task or GPU, so `nodes` cannot change alone.
+    fixes_layout: bool = field(default=False, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def gpus_per_node(self) -> int:
         return self.gpus // self.nodes
+
+    @property
+    def names_hardware(self) -> bool:
+        return bool(self.models or self.gpu_mem_mib or self.cpu_arch or self.vendor)
 
     @property
     def tasks_per_node(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..site.catalogue import squash
+from ..site.catalogue import identify, squash
 from ..site.model import Dialect, NodeClass, Site
 from .request import Request
 
@@ -49,20 +49,32 @@ def _features(request: Request, site: Site, chosen: Classes, unwanted: Classes) 
     arch = squash(request.cpu_arch or "")
 
     def merit(feature: str) -> tuple[bool, int, int]:
-        names_the_cpu = bool(arch) and not request.models and arch in squash(feature)
+        # What the rule named stays right when the site adds nodes; a look-alike may not.
+        if request.models:
+            is_named = identify(feature).card is not None
+        else:
+            is_named = bool(arch) and arch in squash(feature)
         covered = sum(feature in node.features for node in remaining.values())
         breadth = sum(feature in node.features for node in site.nodes.values())
-        return names_the_cpu, covered, -breadth
+        return is_named, covered, -breadth
 
     picked: list[str] = []
     remaining = dict(chosen)
     while remaining:
         usable = [f for f in next(iter(remaining.values())).features if f not in barred]
         if not usable:
-            return ()
+            return _conjunction(chosen, unwanted)
         picked.append(max(usable, key=merit))
         remaining = {n: node for n, node in remaining.items() if picked[-1] not in node.features}
     return tuple(picked)
+
+
+def _conjunction(chosen: Classes, unwanted: Classes) -> tuple[str, ...]:
+    """Where no one feature tells the classes apart, all that they share may: ampere&48gb."""
+    first, *others = chosen.values()
+    shared = [f for f in first.features if all(f in node.features for node in others)]
+    is_telling = shared and not any(set(shared) <= set(n.features) for n in unwanted.values())
+    return ("&".join(shared),) if is_telling else ()
 
 
 def combine_constraints(features: tuple[str, ...], own: str | None, prefix: str) -> str | None:
@@ -73,6 +85,8 @@ def combine_constraints(features: tuple[str, ...], own: str | None, prefix: str)
         return prefix + ours
     # Older Slurm nests no parentheses, but reads left to right, so the rule's part goes first.
     own = own.removeprefix(prefix)
+    if own == ours or ("|" not in own and ours in own.split("&")):
+        return prefix + own
     if "|" in own and not set("([") & set(own):
         own = f"({own})"
     return f"{prefix}{own}&{f'({ours})' if features[1:] else ours}"

@@ -119,6 +119,10 @@ _UNSAFE_NEAR_MISSES = {
     "ngpus": "gpu",
     "num_gpus": "gpu",
     "n_gpus": "gpu",
+    "gpu_count": "gpu",
+    "slurm_gres": "gres",
+    "slurm_time": "runtime",
+    "queue": "slurm_partition",
 }
 _SNAKEMAKES_OWN = {"tmpdir", "disk", "disk_mb", "disk_mib", "shell_exec", *_OTHER_MEMORY}
 
@@ -173,8 +177,9 @@ def _slurm_extra(value: object) -> Iterator[tuple[str, Facts]]:
 
 
 def _facts(name: str, value: object) -> Iterator[tuple[str, str, Any]]:
-    written = f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
+    written = name
     try:
+        written = f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
         if name == "slurm_extra":
             for option, facts in _slurm_extra(value):
                 yield from ((f"{option} in slurm_extra", *fact) for fact in facts)
@@ -193,19 +198,26 @@ def read_spellings(
     """What the resources say, and notes on names that look like ours but are not."""
     readings: list[Reading] = []
     notes = []
-    memory = next((name for name in ("mem_mb", *_OTHER_MEMORY) if name in resources), None)
+    memories = [name for name in ("mem_mb", *_OTHER_MEMORY) if resources.get(name) is not None]
+    memory = min(memories, key=lambda name: name in defaulted, default=None)
     for name, value in resources.items():
         is_near_miss = name in _HONOURED_NEAR_MISSES
-        if value is None:
+        if value is None or (name in memories and name != memory):
             continue
         if name in RESOURCES or name in ("slurm_extra", memory) or is_near_miss:
             weight = Weight.NEAR_MISS if is_near_miss else Weight.STATED
             weight = Weight.DEFAULT if name in defaulted else weight
-            readings += [
-                Reading(field, fact, written, weight)
-                for written, field, fact in _facts(name, value)
-                if fact is not None
-            ]
+            try:
+                readings += [
+                    Reading(field, fact, written, weight)
+                    for written, field, fact in _facts(name, value)
+                    if fact is not None
+                ]
+            except RequestError as error:
+                if not is_near_miss:
+                    raise
+                ours = _HONOURED_NEAR_MISSES[name]  # the workflow may mean something of its own
+                notes.append(f"{name} is not sent to Slurm as {ours}, since {error}")
         elif meant := _meant_by(name):
             notes.append(f"the resource {name} is not sent to Slurm; did you mean {meant}?")
     return readings, notes

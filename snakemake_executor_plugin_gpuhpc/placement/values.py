@@ -54,7 +54,7 @@ def mebibytes_or_unset(value: object) -> int | None:
 
 
 def gpu_memory(value: object) -> int | None:
-    return None if text(value) == "0" else parse_mib(text(value))
+    return None if text(value) == "0" else count(parse_mib(text(value)))
 
 
 def minutes(value: object) -> int:
@@ -64,7 +64,7 @@ def minutes(value: object) -> int:
 
 
 def seconds(value: object) -> int:
-    return positive(value if text(value).isdecimal() else parse_seconds(text(value)))
+    return positive(parse_seconds(text(value), bare_is_seconds=True))
 
 
 def models(value: object) -> tuple[str, ...] | None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..site.catalogue import identify
+from ..errors import RequestError
+from ..site.catalogue import BRANDS, common_models, identify
 from ..site.model import BaseRoute, CpuRoute, NodeClass, Route, Site
 from .fitting import Fit, Misfit, Way, fit, is_wanted, names_class
 from .request import Request
@@ -52,7 +53,7 @@ def try_ways(request: Request, site: Site) -> list[Fit | Misfit]:
         if way.node is None
         or (
             is_wanted(request, site, way.class_name, way.node)
-            and _meets_constraint(request, site, way.node)
+            and meets_constraint(request, site, way.node)
         )
     ]
     return [fit(request, way) for way in wanted]
@@ -60,7 +61,8 @@ def try_ways(request: Request, site: Site) -> list[Fit | Misfit]:
 
 def read_constraint_as_model(request: Request, site: Site) -> Request:
     """constraint="a100" names the card on one cluster; on another it means gpu_model="a100"."""
-    if not request.gpus or request.models or is_unlisted(request, site):
+    request = _read_brand_as_vendor(request, site)
+    if not request.gpus or is_unlisted(request, site):
         return request
     terms = _terms(request, site)
     for term in terms:
@@ -68,8 +70,26 @@ def read_constraint_as_model(request: Request, site: Site) -> Request:
             rest = "&".join(f"({'|'.join(t)})" if t[1:] else t[0] for t in terms if t != term)
             note = f'the constraint {"|".join(term)} is read as gpu_model="{",".join(term)}"'
             notes = (*request.notes, note)
-            return replace(request, models=term, constraint=rest or None, notes=notes)
+            if not (models := common_models([term, request.models or term])):
+                raise RequestError(
+                    f'gpu_model="{",".join(request.models)}" and constraint="{request.constraint}" '
+                    "name different cards. Keep one."
+                )
+            return replace(request, models=models, constraint=rest or None, notes=notes)
     return request
+
+
+def _read_brand_as_vendor(request: Request, site: Site) -> Request:
+    """gpu:tesla:1 names a GRES type on some clusters, and no more than a vendor on the rest."""
+    if len(request.models) != 1 or is_unlisted(request, site):
+        return request
+    brand = request.models[0]
+    vendor = BRANDS.get(brand.lower())
+    is_a_class = any(names_class(brand, name, node) for name, node in site.nodes.items())
+    if not vendor or is_a_class or request.vendor not in (None, vendor):
+        return request
+    note = f'{brand} is a brand, not a model, so it is read as gpu_manufacturer="{vendor}"'
+    return replace(request, models=(), vendor=vendor, notes=(*request.notes, note))
 
 
 def _partitions(request: Request) -> set[str]:
@@ -81,7 +101,7 @@ def _with_implied_vendor(request: Request, site: Site) -> Request:
     if request.vendor or request.models or not (request.partition or request.constraint):
         return request
     nodes = [w.node for w in open_ways(request, site) if w.node]
-    vendors = {site.vendor_of(n) for n in nodes if _meets_constraint(request, site, n)}
+    vendors = {site.vendor_of(n) for n in nodes if meets_constraint(request, site, n)}
     return replace(request, vendor=vendors.pop()) if len(vendors) == 1 else request
 
 
@@ -99,7 +119,7 @@ def _terms(request: Request, site: Site) -> list[tuple[str, ...]]:
     return [tuple(term.strip("()").split("|")) for term in terms]
 
 
-def _meets_constraint(request: Request, site: Site, node: NodeClass) -> bool:
+def meets_constraint(request: Request, site: Site, node: NodeClass) -> bool:
     if not request.constraint or is_unlisted(request, site):
         return True
     known = _features(site)
@@ -112,12 +132,13 @@ def _unlisted_ways(request: Request, site: Site, listed: list[Way]) -> list[Way]
     """The site's syntax and selectors, with none of its limits."""
     plain = next((way.route for way in listed if not way.route.preemptible), BaseRoute())
     shared = {
-        "cluster": plain.cluster,
+        "cluster": plain.cluster or next((way.route.cluster for way in listed), None),
         "dialect": plain.dialect,
         "default_time": plain.default_time,
     }
     if not request.gpus:
-        return [Way(UNLISTED, CpuRoute.model_validate(shared))]
+        features = {"cpu_arch_features": getattr(plain, "cpu_arch_features", {})}
+        return [Way(UNLISTED, CpuRoute.model_validate(shared | features))]
     unlimited = dict.fromkeys(
         ("gpus", "cores", "ram", "count", "partition", "max_cores_per_gpu", "max_ram_per_gpu")
     )
@@ -131,6 +152,8 @@ def _unlisted_cards(
     request: Request, site: Site, nodes: Mapping[str, NodeClass]
 ) -> dict[str, NodeClass]:
     """A group's own nodes may hold cards that the profile lacks; spell them as the site would."""
+    if not nodes and not request.models:
+        return {"gpu": NodeClass(model="gpu")}
     is_typed = any(node.gres_type for node in nodes.values())
     return {
         model: NodeClass.model_construct(
