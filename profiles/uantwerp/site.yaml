@@ -11,7 +11,7 @@ dialect:
 default_vendor: nvidia        # the MI100s are only for rules that ask for AMD
 account: {pattern: "ap_*", example: ap_example}
 
-# Jobs here start in a clean environment unless told otherwise; gpuhpc always sends --export=ALL.
+# Jobs here start in a clean environment unless told otherwise; gpuhpc sends --export=ALL.
 # Each GPU comes with its share of the cores. The guide gives 14 for pascal_gpu and calls the
 # others similar.
 nodes:

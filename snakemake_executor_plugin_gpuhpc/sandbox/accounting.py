@@ -25,7 +25,7 @@ def accounting_commands(topology: Topology, extra_accounts: Sequence[str]) -> It
     preempts = [f"Preempt={','.join(victims)}"] if victims else []
     for qos in sorted(users_of, key=lambda qos: qos not in victims):
         ways = users_of[qos]
-        wall = loosest(way.route.qos_by_time.get(qos, way.route.max_time) for way in ways)
+        wall = _max_wall(topology, qos, ways)
         words = [*([f"MaxWall={wall}"] if wall else []), *_limits(ways)]
         if qos in victims:
             way = next(way for way in ways if way.route.preemptible)
@@ -43,6 +43,16 @@ def accounting_commands(topology: Topology, extra_accounts: Sequence[str]) -> It
             PREEMPTOR, [f"MaxSubmitJobsPerUser={_PREEMPTOR_SUBMIT_LIMIT}", *preempts]
         )
     yield from _user_commands(topology, list(users_of), extra_accounts)
+
+
+def _max_wall(topology: Topology, qos: str, ways: Sequence[Way]) -> int | None:
+    wall = loosest(way.route.qos_by_time.get(qos, way.route.max_time) for way in ways)
+    # A job with no time limit gets its QoS's, and a partition that allows less then refuses it.
+    for way in ways:
+        longest = loosest(each.route.longest_minutes for each in topology.partitions[way.partition])
+        if wall and longest and wall > longest:
+            return None
+    return wall
 
 
 def partition_qos(topology: Topology, partition: str) -> str | None:
@@ -74,7 +84,7 @@ def _limits(ways: Sequence[Way]) -> list[str]:
     }
     limits = {
         "MaxTRESPerJob": _tres(per_job),
-        "MaxTRESPerNode": _tres(per_node),
+        "MaxTRESPerNode": None if any(way.whole_nodes for way in ways) else _tres(per_node),
         "MinTRESPerJob": _tres({"gres/gpu": fewest_gpus}),
         "MaxSubmitJobsPerUser": loosest(route.max_submit for route in routes),
     }

@@ -90,6 +90,7 @@ def _partition_lines(topology: Topology) -> Iterator[str]:
             MinNodes=min((way.route.min_nodes or 0 for way in ways), default=None),
             MaxNodes=loosest(way.route.max_nodes for way in ways),
             DefCpuPerGPU=min((node.default_cores_per_gpu or 0 for node in classes), default=None),
+            OverSubscribe="EXCLUSIVE" if any(way.whole_nodes for way in ways) else None,
             AllowQos=",".join(topology.qos_allowed_in(name)),
             QOS=partition_qos(topology, name),
         )

@@ -23,6 +23,7 @@ class Way:
     partition: str
     classes: tuple[str, ...]
     hosts: tuple[str, ...]
+    whole_nodes: bool  # with no option that counts GPUs, that is the only way to get any
 
     @property
     def is_gpu(self) -> bool:
@@ -68,9 +69,13 @@ class Topology:
                 by_partition.setdefault(partition, []).append(class_name)
             for partition, classes in by_partition.items():
                 hosts = tuple(host for class_name in classes for host in self.hosts[class_name])
-                yield Way(name, route, partition, tuple(classes), hosts)
+                yield Way(name, route, partition, tuple(classes), hosts, self._is_whole(route))
         for name, cpu_route in self.site.cpu_routes.items():
-            yield Way(name, cpu_route, cpu_route.partition or self.default_partition, (), CPU_NODES)
+            partition = cpu_route.partition or self.default_partition
+            yield Way(name, cpu_route, partition, (), CPU_NODES, self._is_whole(cpu_route))
+
+    def _is_whole(self, route: BaseRoute) -> bool:
+        return self.site.dialect_of(route).gpu_flag == "none"
 
 
 def loosest(limits: Iterable[int | None]) -> int | None:

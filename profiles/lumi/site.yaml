@@ -1,0 +1,28 @@
+format: 1
+name: lumi
+description: LUMI, EuroHPC at CSC
+source: github.com/Lumi-supercomputer/lumi-userguide at 6c3a26c (October 2024), docs/runjobs
+date: 2026-12-25
+confidence: Site documents of 2024; their examples are all for standard-g, and usable RAM is not given
+
+dialect:
+  gpu_flag: gpus-per-node
+  task_flag: ntasks-per-node
+
+default_vendor: amd           # the only kind that is open to computing
+account: {pattern: "project_*", example: project_465000000}
+
+# Slurm counts each half of an MI250X as a GPU. Eight of the 64 cores are kept for the system.
+nodes:
+  mi250x: {count: 2978, gpus: 8, gpu_mem: 64GB, cores: 56, ram: 512GB}
+
+# For dev-g, debug and largemem, give the rule a slurm_partition.
+routes:
+  small-g: {partition: small-g, max_time: 3d, max_nodes: 4, max_submit: 210}
+  standard-g:                 # allocated and billed by whole nodes
+    {partition: standard-g, max_time: 2d, max_nodes: 1024, max_submit: 210}
+
+cpu_routes:
+  small: {partition: small, max_time: 3d, max_nodes: 4, max_cores: 128, max_ram: 1TB, max_submit: 220}
+  standard:
+    {partition: standard, max_time: 2d, max_nodes: 512, max_cores: 128, max_ram: 256GB, max_submit: 120}

@@ -1,0 +1,33 @@
+format: 1
+name: tacc-lonestar6
+description: Lonestar6, Texas Advanced Computing Center
+source: github.com/TACC/TACC-Docs at 1d94ecf (August 2026), docs/hpc/6lonestar
+date: 2026-12-25
+confidence: Site documents; they have no H100 example, and qlimits shows today's limits
+
+# Jobs get, and pay for, whole nodes. The partition alone chooses the GPUs.
+dialect:
+  gpu_flag: none              # --gres is refused
+  memory_flag: none           # so is --mem
+  cpu_flag: none
+  nodes_required: true
+  export: omit                # the site says to avoid it; jobs inherit the environment
+
+account: {required: false, example: my-project}  # needed only if you have several
+
+nodes:
+  a100-pcie: {count: 84, gpus: 3, gpu_mem: 40GB, cores: 128, ram: 256GB}
+  h100-pcie: {count: 4, gpus: 2, gpu_mem: 80GB, cores: 96, ram: 384GB}
+
+# A time is required, so a rule with no runtime is sent with 2 hours: this profile's choice.
+# For gpu-a100-dev, gpu-a100-small and vm-small, give the rule a slurm_partition.
+routes:
+  gpu-a100:
+    {partition: gpu-a100, nodes: [a100-pcie], max_nodes: 8, max_submit: 32, max_time: 48h, default_time: 2h}
+  gpu-h100:
+    {partition: gpu-h100, nodes: [h100-pcie], max_nodes: 1, max_submit: 4, max_time: 48h, default_time: 2h}
+
+cpu_routes:
+  normal:
+    {partition: normal, max_nodes: 64, max_cores: 128, max_ram: 256GB, max_submit: 100,
+     max_time: 48h, default_time: 2h}
