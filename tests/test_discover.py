@@ -269,6 +269,14 @@ def test_models_by_feature_and_partition_with_hidden_rules(featured):
     assert_no_drift(featured)
 
 
+def test_a_site_that_refuses_core_counts_and_grants_them_unasked(workflow_on):
+    workflow = workflow_on("archer2")
+    site, _ = discover(workflow)
+    assert (site.dialect.task_flag, site.dialect.cpu_flag) == ("none", "none")
+    assert [route.qos for route in site.routes.values()] == ["gpu-shd", "gpu-exc"]
+    assert_no_drift(workflow)
+
+
 def test_without_sacctmgr_and_sacct_the_rest_is_still_learned(typed):
     for command in ("sacctmgr", "sacct"):
         typed.wrap(command, "echo 'You are not running a supported plugin' >&2; exit 1")

@@ -34,7 +34,7 @@ def has(findings, start, text):
     return any(each.startswith(start) and text in each for each in findings)
 
 
-@pytest.mark.parametrize("site", FIVE_SITES)
+@pytest.mark.parametrize("site", [*FIVE_SITES, "mila"])
 def test_shipped_profiles_are_clean_on_their_sandboxes(doctor, site):
     findings = doctor(site)
     # A sandbox has two nodes of each class, however many the site has.

@@ -12,6 +12,8 @@ import argparse
 import os
 import signal
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import get_args
 
 from ..discovery.checkup import Checkup
@@ -57,6 +59,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
 
 
+@contextmanager
+def _signals_as_ctrl_c() -> Iterator[None]:
+    """So that a closed terminal or a kill also cancels the jobs."""
+    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def run(args: argparse.Namespace) -> int:
     if not args.profile:
         raise GpuhpcError("which profile? Give --profile DIR; gpuhpc init writes one.")
@@ -69,11 +84,8 @@ def run(args: argparse.Namespace) -> int:
     with progress(f"Holding {site.name} against the cluster"):
         findings = checkup.findings()
     if args.submit and (trials := one_for_each_model(checkup.accepted)):
-        # As for Ctrl-C, the jobs are cancelled on the way out.
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN:
-                signal.signal(number, signal.default_int_handler)
-        with progress(f"Waiting up to {args.wait} s for {count_of(len(trials), 'tiny job')}"):
+        doing = f"Waiting up to {args.wait} s for {count_of(len(trials), 'tiny job')}"
+        with _signals_as_ctrl_c(), progress(doing):
             findings += run_tiny_jobs(commands, trials, args.wait)
 
     findings.sort(key=lambda finding: -get_args(Level).index(finding.level))

@@ -80,6 +80,17 @@ def smallest_accepted(prober: Prober, trial: Trial) -> Trial | None:
     return roomy.asking(threads=_last(cores, lambda n: prober.accepts(roomy.asking(threads=n))))
 
 
+def with_cpu_flag(prober: Prober, trial: Trial) -> Trial:
+    """Where cores come with each GPU, the accepted job named none, so that is still untried."""
+    share = (trial.node.default_cores_per_gpu or 0) * trial.request.gpus_per_node
+    if not share or not prober.refuses(trial.asking(cpus_per_task=share)):
+        return trial
+    per_gpu = replace(trial, route=speaking(trial.route, cpu_flag="cpus-per-gpu"))
+    if prober.accepts(per_gpu.asking(cpus_per_task=share)):
+        return per_gpu
+    return replace(trial, route=speaking(trial.route, cpu_flag="none"))
+
+
 def memory_flag(prober: Prober, trial: Trial) -> str:
     """`trial` is an accepted job that names no memory."""
     per_node = not prober.refuses(trial.asking(mem_mib=_SMALL_MIB))

@@ -76,7 +76,7 @@ class RouteFinder:
     ) -> list[Opening]:
         others = sorted(
             (replace(default, qos=name) for name in other_qos(default)),
-            key=lambda door: (is_special(door.qos), door.limits().get("max_time", math.inf)),
+            key=_narrowest_first,
         )
         found: list[Opening] = []
         for door in (default, *others):
@@ -159,6 +159,7 @@ class RouteFinder:
         return [Trial.smallest(self.site, route, None, door.account)] if in_service else []
 
     def _explore(self, door: Door, first: Trial) -> Opening:
+        first = dialect.with_cpu_flag(self.prober, first)
         flag = dialect.memory_flag(self.prober, first)
         route = first.route if flag == "any" else dialect.speaking(first.route, memory_flag=flag)
         opening = Opening(door, route)
@@ -181,6 +182,11 @@ class RouteFinder:
             reached = tuple(name for name in route.nodes if name not in refused)
             opening.route = route.model_copy(update={"nodes": reached, "min_gpus_per_node": fewest})
         return opening
+
+
+def _narrowest_first(door: Door) -> tuple[float, ...]:
+    limits = door.limits()
+    return is_special(door.qos), *(limits.get(key, math.inf) for key in _CEILINGS)
 
 
 def _admit_a_job(limits: Mapping[str, int]) -> bool:

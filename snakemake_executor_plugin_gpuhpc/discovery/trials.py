@@ -61,7 +61,15 @@ class Trial:
             }
             request = replace(request, models=(alias[self.class_name],))
         site = self.site.model_copy(update=only)
-        return place(request, site, lambda gpu: self.account)[0].sbatch_options()
+        try:
+            placements = place(request, site, lambda gpu: self.account)
+        except RequestError:
+            if not self.class_name:
+                raise
+            # Some classes can be selected only together with others of their model.
+            by_model = replace(request, models=(self.node.model,))
+            placements = place(by_model, site, lambda gpu: self.account)
+        return placements[0].sbatch_options()
 
 
 class Prober:
