@@ -67,7 +67,7 @@ def short_jobs(count):
         pytest.param([finished("a", device(5, samples=2)) for _ in range(40)], id="brief-jobs"),
         pytest.param([finished("a", device(5)), finished("a"), finished("a")], id="unmeasured"),
         pytest.param([finished("a", device(5)), finished("a", device(75), **FAILED)], id="peak"),
-        pytest.param([finished("a", device(5), members={"x": "", "y": ""})], id="group"),
+        pytest.param([finished("a", device(5), is_group=True)], id="group"),
         pytest.param(short_jobs(2), id="few-jobs"),
         pytest.param([*short_jobs(3), finished("a", phase=Phase.ACTIVE)], id="still-running"),
         pytest.param(

@@ -212,7 +212,7 @@ def test_the_sites_rules_are_enforced(sandbox: Sandbox, options: str, reason: st
     [
         ("-p gpu -q short --gres=gpu:2 -c 4 --threads-per-core=1", ["small-1", "0,1"]),
         ("-p gpu -q long --gpus=4 -C KEEP:big --clusters=east", ["big-1", "0,1,2,3"]),
-        ("-p whole -N 1", ["whole-1"]),
+        ("-p whole -N 1", ["whole-1", "0,1"]),
     ],
 )
 def test_jobs_get_their_node_and_gpus(

@@ -10,6 +10,7 @@ from ..site.model import AccountRule, Site
 from ..slurm.associations import query_accounts
 from ..slurm.commands import Commands, SlurmError
 
+_SLURMS_OWN = "root"  # the top of every account tree, not one to charge
 # Called with the site's rule and the flag that would have given the account.
 Fallback = Callable[[AccountRule, str], str]
 
@@ -34,11 +35,20 @@ def the_users_own(commands: Commands, site: Site) -> Fallback:
     """The one association that matches the site's pattern. Several are never guessed between."""
     accounts = cache(lambda: query_accounts(commands))
 
+    def is_candidate(name: str, rule: AccountRule) -> bool:
+        for_gpus = site.gpu_account
+        is_kept_for_gpus = (
+            for_gpus is not None
+            and for_gpus.pattern not in ("*", rule.pattern)
+            and fnmatchcase(name, for_gpus.pattern)
+        )
+        return fnmatchcase(name, rule.pattern) and not is_kept_for_gpus and name != _SLURMS_OWN
+
     def find(rule: AccountRule, flag: str) -> str:
         variable = "SNAKEMAKE_" + flag.removeprefix("--").replace("-", "_").upper()
         way_out = f"Give one with {flag} NAME or ${variable}."
         try:
-            matching = [name for name in accounts() if fnmatchcase(name, rule.pattern)]
+            matching = [name for name in accounts() if is_candidate(name, rule)]
         except SlurmError as error:
             raise GpuhpcError(f"{site.name} needs an account, and {error}. {way_out}") from None
         if len(matching) == 1:

@@ -9,6 +9,7 @@ from ..jobs.submitter import Placer
 from ..placement.place import Placement
 from ..placement.request import Request
 from .needs import Needs, remote_jobs, title_of
+from .quirks import quick_resource_functions
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,13 @@ class Finding:
 def survey_dag(dag: Any, needs: Needs) -> Counter[Finding]:
     """Each finding with its number of jobs."""
     alike: Counter[tuple[str, Request | str, bool]] = Counter()
-    for job in remote_jobs(dag):
-        try:
-            need = needs.ahead(job)
-            alike[title_of(job), need.request, need.is_certain] += 1
-        except RequestError as error:
-            alike[title_of(job), str(error), True] += 1
+    with quick_resource_functions():
+        for job in remote_jobs(dag):
+            try:
+                need = needs.ahead(job)
+                alike[title_of(job), need.request, need.is_certain] += 1
+            except RequestError as error:
+                alike[title_of(job), str(error), True] += 1
     return Counter({find(*key, needs.place): jobs for key, jobs in alike.items()})
 
 

@@ -1,5 +1,6 @@
 """The hooks that Snakemake calls. The work is in `session`, which loads only when it is used."""
 
+import gc
 import sys
 from typing import Any
 
@@ -14,6 +15,7 @@ class Executor(RealExecutor):
     """Not a RemoteExecutor: its wait loop hides jobs from Ctrl-C while it checks them."""
 
     def __post_init__(self) -> None:
+        gc.freeze()  # the DAG is here to stay; each full collection would walk all of it again
         from .session import Session
 
         try:

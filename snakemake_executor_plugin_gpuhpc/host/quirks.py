@@ -1,10 +1,12 @@
 """Where the controlling Snakemake must be steered past its own habits."""
 
+import inspect
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,6 +19,7 @@ from ..placement.spellings import RESOURCES
 # What Snakemake itself schedules by, and may therefore go on adding up over a group.
 _COUNTED = {"gpu", "gpus", "nvidia_gpu", "mem_mb", "runtime"}
 _WHOLE = {"gpu", "gpus", "nvidia_gpu", "gpus_per_node", "gpus_per_task", "nodes", "tasks"}
+_CACHED_SIGNATURES = 1024
 _NEEDED_ON_NODES = {
     SharedFSUsage.PERSISTENCE,
     SharedFSUsage.INPUT_OUTPUT,
@@ -93,6 +96,46 @@ def groups_may_differ() -> Iterator[None]:
         yield
     finally:
         resources.GroupResources.basic_layered = original
+
+
+@contextmanager
+def quick_job_selection() -> Iterator[None]:
+    """Snakemake's greedy scheduler takes minutes over 10,000 ready jobs. One pass picks as well."""
+    greedy = getattr(sys.modules.get("snakemake.scheduling.greedy"), "Scheduler", None)
+    if greedy is None or not hasattr(greedy, "job_reward"):
+        yield
+        return
+
+    def select_jobs(self: Any, ready: Any, remaining: Any, available: Any, sizes: Any) -> list[Any]:
+        left, selected = list(available.values()), []
+        for job in sorted(ready, key=lambda job: self.job_reward(job, sizes), reverse=True):
+            needs = list(zip(self.job_weight(job, available), left, strict=True))
+            if all(need <= free for need, free in needs if need):
+                left = [free - need for need, free in needs]
+                selected.append(job)
+        return selected
+
+    original, greedy.select_jobs = greedy.select_jobs, select_jobs
+    try:
+        yield
+    finally:
+        greedy.select_jobs = original
+
+
+@contextmanager
+def quick_resource_functions() -> Iterator[None]:
+    """Half of the time to evaluate a job's resources goes into inspecting the same functions."""
+    original = inspect.signature
+    cached = lru_cache(_CACHED_SIGNATURES)(original)
+
+    def signature(function: Any, **options: Any) -> inspect.Signature:
+        return (cached if isinstance(function, Hashable) else original)(function, **options)
+
+    inspect.signature = signature  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        inspect.signature = original
 
 
 def cancel_scheduler_timers() -> None:

@@ -1,11 +1,13 @@
 """One Snakemake run: check the DAG, wire up the supervisor, and pass jobs and verdicts between."""
 
 import contextlib
+import gc
 import os
 import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -18,6 +20,7 @@ from ..jobs.assembly import assemble
 from ..jobs.failure import describe_failure
 from ..jobs.record import Phase, Record
 from ..jobs.script import ScriptWriter, Work
+from ..jobs.summary import summary_lines
 from ..jobs.workspace import Workspace
 from ..settings import ExecutorSettings
 from ..site.load import load_site, shipped_sites
@@ -33,6 +36,7 @@ from .tasks import Tasks
 
 _LEAST = {"preemption_retries": 0, "keep_days": 0, "poll_interval": 1, "command_timeout": 1}
 _JOBS_TO_LIST = 20
+_MANY_JOBS = 1000  # records that would slow every garbage collection
 
 
 class HostLog:
@@ -97,7 +101,7 @@ class Session:
             settings=settings,
             writer=writer,
             logs=logs,
-            needed={member_key(job) for job in workflow.dag.needrun_jobs()},
+            needed=map(member_key, workflow.dag.needrun_jobs()),
             place=self._needs.place,
             commands=commands,
             variables=executor.envvars(),
@@ -107,10 +111,12 @@ class Session:
         self._starts_before_retry: dict[str, int] = {}
         self._cleanup = contextlib.ExitStack()
         self._is_over = False
+        self._began = time.time()
         self._warn_of_strays(needed=False)
         if len(workflow.dag):  # otherwise Snakemake ends without calling shutdown
             quirks.keep_retries_of_preemptible_rules(workflow)
             self._cleanup.enter_context(quirks.groups_may_differ())
+            self._cleanup.enter_context(quirks.quick_job_selection())
             self._supervisor.start()
         else:
             self._supervisor.shutdown()
@@ -134,6 +140,8 @@ class Session:
             work = Work(need.request, task, partial(self._report, info))
             taken.append((record, work, partial(self._is_result_good, job)))
         self._supervisor.take(taken)
+        if len(taken) >= _MANY_JOBS:
+            gc.freeze()
 
     def shutdown(self) -> None:
         if not self._is_over:
@@ -155,6 +163,9 @@ class Session:
     def _finish(self) -> None:
         self._is_over = True
         self._cleanup.close()
+        if records := self._supervisor.records.values():
+            for line in summary_lines(records, time.time(), self._began):
+                self._log.info(line)
         quirks.cancel_scheduler_timers()
 
     def _warn_of_strays(self, *, needed: bool) -> None:
@@ -183,7 +194,7 @@ class Session:
         if record.submissions:
             started = sum(1 for run in record.current.runs.values() if run.start)
             self._starts_before_retry[record.fingerprint] = record.earlier_starts + started
-        self._fail(info, describe_failure(record, self._site))
+        self._fail(info, describe_failure(record, self._site, [str(log) for log in job.log]))
 
     def _fail(self, info: SubmittedJobInfo, message: str) -> None:
         # Said apart, since Snakemake's own report drops the message for groups.

@@ -87,6 +87,7 @@ class Tasks:
             members={member_key(member): code for member, code in codes.items()},
             fingerprint=fingerprint,
             request_digest=self._request_digests[request],
+            is_group=job.is_group(),
             attempt=job.attempt,
             log=str(log_path(self._logs, name_of(job), wildcards, record_id)),
             created=time.time(),
@@ -104,7 +105,8 @@ class Tasks:
             unneeded_temp_files=list(map(str, self._workflow.dag.get_unneeded_temp_files(job))),
         )
         return record, {
-            "arguments": [*self._arguments, *own],
+            "arguments": self._arguments,
+            "own_arguments": own,
             "members": [vars(member) for member in members],
             "cores": _cores_of_widest_pipe(need),
             "one_at_a_time": has_ranks(request for _, request in need.members),

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from ..errors import GpuhpcError
@@ -37,7 +37,7 @@ def assemble(
     settings: ExecutorSettings,
     writer: ScriptWriter,
     logs: Path,
-    needed: Collection[str],
+    needed: Iterable[str],
     place: Placer,
     commands: Commands,
     variables: Mapping[str, str],

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from ..errors import GpuhpcError
 from .journal import Entry, read_controllers, read_open_entries, unsettled
@@ -31,11 +31,11 @@ def catch_up(workspace: Workspace, records: Collection[Record]) -> None:
 
 
 class Inheritance:
-    def __init__(self, workspace: Workspace, needed: Collection[str]) -> None:
+    def __init__(self, workspace: Workspace, needed: Iterable[str]) -> None:
         """`needed` names the Snakemake jobs of this run, to which its lock gives it the right."""
         self.controllers = read_controllers(workspace)
         self._entries = read_open_entries(self.controllers)
-        self._needed = needed
+        self._needed = set(needed if self._entries else ())
         self._taken: set[str] = set()
         self._by_member: defaultdict[str, list[Record]] = defaultdict(list)
         self._alive = {c.path for c in unsettled(self.controllers) if c.is_alive()}

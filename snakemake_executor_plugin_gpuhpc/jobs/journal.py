@@ -12,6 +12,7 @@ import socket
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ FORMAT = 1
 HEARTBEAT_SECONDS = 30
 _SILENT_SECONDS = 4 * HEARTBEAT_SECONDS
 _TAIL_BYTES = 1 << 16
+_LINES_PER_WRITE = 500
+_ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False)
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,11 @@ class Journal:
         self.path: Path | None = None
 
     def write(self, records: Iterable[Record], *, durable: bool = False) -> None:
-        if lines := [json.dumps(r, default=vars, separators=(",", ":")) for r in records]:
-            self._append(lines, durable)
+        lines = map(_ENCODER.encode, records)
+        while some := list(islice(lines, _LINES_PER_WRITE)):
+            self._append(some)
+        if durable and self._descriptor is not None:
+            os.fsync(self._descriptor)
 
     def beat(self) -> None:
         if self.path:
@@ -83,13 +89,14 @@ class Journal:
 
     def close(self, settled: Iterable[str] = (), *, is_settled: bool) -> None:
         """`settled` names earlier files with no open job left; later runs need not read them."""
-        if self.path and self._descriptor is not None and not self._is_closed:
+        if self.path and self._descriptor is not None:
             names = [*settled, *([self.path.name] if is_settled else [])]
-            self._append([json.dumps({"ended": time.time(), "settled": names})], durable=True)
+            self._append([json.dumps({"ended": time.time(), "settled": names})])
             os.close(self._descriptor)
+            self._descriptor = None
         self._is_closed = True
 
-    def _append(self, lines: list[str], durable: bool) -> None:
+    def _append(self, lines: list[str]) -> None:
         if self._is_closed:
             return
         if self._descriptor is None:
@@ -98,8 +105,6 @@ class Journal:
         data = memoryview(("\n" + "\n".join(lines)).encode())
         while data:
             data = data[os.write(self._descriptor, data) :]
-        if durable:
-            os.fsync(self._descriptor)
 
     def _create(self) -> int:
         self._folder.mkdir(parents=True, exist_ok=True)

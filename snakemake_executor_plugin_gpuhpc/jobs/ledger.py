@@ -15,6 +15,7 @@ from .pacing import PollClock
 from .record import CLOSED, IN_SLURM, Phase, Record, Submission
 from .script import Work
 
+_ESTIMATE_STEP_SECONDS = 1800  # smaller moves of an expected start are not worth writing
 LaneKey = tuple[str | None, str | None, str | None, str]
 
 
@@ -117,4 +118,5 @@ def _essence(record: Record) -> object:
         return None
     sent = record.current
     runs = [(run.state, run.start, run.end, run.warning) for run in sent.runs.values()]
-    return sent.job_id, sent.state, sent.reason, sent.restarts, sent.refusal, runs
+    expected = (sent.expected_start or 0) // _ESTIMATE_STEP_SECONDS
+    return expected, sent.job_id, sent.state, sent.reason, sent.restarts, sent.refusal, runs

@@ -77,6 +77,7 @@ class Record:
     members: dict[str, str] = field(default_factory=dict)  # Snakemake job -> digest of its code
     fingerprint: str = ""  # of code, parameters and inputs
     request_digest: str = ""
+    is_group: bool = False
     attempt: int = 1
     log: str = ""
     created: float = 0.0

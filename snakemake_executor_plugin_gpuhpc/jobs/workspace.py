@@ -60,7 +60,7 @@ class Workspace:
         return self.root / "jobs" / token
 
     def task_file(self, token: str, index: int | None, suffix: str = "json") -> Path:
-        return self.submission(token) / f"{index or 0}.{suffix}"
+        return self.root / f"jobs/{token}/{index or 0}.{suffix}"
 
     def prune(self, before: float, logs: Path, in_use: Collection[str]) -> None:
         """Remove our own old files, except those whose token or path is `in_use`."""

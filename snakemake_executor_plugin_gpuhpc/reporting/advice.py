@@ -37,7 +37,7 @@ def advise(usages: Iterable[Usage]) -> list[Advice]:
     by_rule = defaultdict(list)
     for usage in latest.values():
         record = usage.job.record
-        if len(record.members) == 1 and record.rule.isidentifier():
+        if not record.is_group:
             by_rule[record.rule].append(usage)
     return [advice for rule, jobs in by_rule.items() for advice in _for_rule(rule, jobs)]
 

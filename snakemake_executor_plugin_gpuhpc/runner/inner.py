@@ -47,7 +47,7 @@ def _run(task: Task, only: Member | None) -> int:
     from snakemake_interface_executor_plugins.utils import TargetSpec
 
     members = [only] if only else task.members
-    arguments = [*task.arguments, "--cores", str(task.cores)]
+    arguments = [*task.arguments, *task.own_arguments, "--cores", str(task.cores)]
     arguments += ["--allowed-rules", *{member.rule for member in members}]
     if len(members) == 1:
         arguments.append("--force-use-threads")

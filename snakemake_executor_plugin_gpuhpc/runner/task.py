@@ -25,7 +25,8 @@ class Member:
 class Task:
     format: int
     label: str
-    arguments: list[str]  # Snakemake's
+    arguments: list[str]  # Snakemake's, the same in all of a run's jobs
+    own_arguments: list[str]
     members: list[Member]
     cores: int
     gpus: int  # on each node
