@@ -1,0 +1,1 @@
+"""Measurements on a sandbox. They use the tests' harness: run them through make."""

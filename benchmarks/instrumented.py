@@ -1,0 +1,53 @@
+"""Snakemake with timers on gpuhpc's parts. With $BASELINE set, jobs are accepted and only held."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from snakemake.cli import main
+
+from snakemake_executor_plugin_gpuhpc import Executor
+
+
+def note(what: str, value: float) -> None:
+    with open("measurements", "a") as measurements:
+        print(json.dumps([what, value]), file=measurements)
+
+
+def timed(owner: Any, name: str, what: str, clock: Callable[[], float]) -> None:
+    original = getattr(owner, name)
+
+    def call(*args: Any) -> Any:
+        began = clock()
+        try:
+            return original(*args)
+        finally:
+            note(what, clock() - began)
+
+    setattr(owner, name, call)
+
+
+def hold(executor: Any, jobs: list[Any]) -> None:
+    for job in jobs:
+        executor.run_job_pre(job)
+        job.register()
+    note("held", len(jobs))
+
+
+if __name__ == "__main__":
+    if os.environ.get("BASELINE"):
+        from snakemake_executor_plugin_gpuhpc.host.quirks import quick_job_selection
+
+        # Or the baseline would be minutes slower than the run that it is compared with.
+        selection = quick_job_selection()
+        selection.__enter__()
+        Executor.run_jobs = hold
+        Executor.__post_init__ = Executor.cancel = lambda executor: None
+    else:
+        timed(Executor, "__post_init__", "start", time.monotonic)
+        from snakemake_executor_plugin_gpuhpc.jobs.supervisor import Supervisor
+
+        timed(Supervisor, "_poll", "poll", time.thread_time)
+    main()
