@@ -3,12 +3,12 @@
 import pytest
 
 from snakemake_executor_plugin_gpuhpc.discovery.access import Door
-from snakemake_executor_plugin_gpuhpc.discovery.classes import find_kinds, host_ranges, node_classes
+from snakemake_executor_plugin_gpuhpc.discovery.classes import find_kinds, node_classes
 from snakemake_executor_plugin_gpuhpc.discovery.cluster import Cluster
 from snakemake_executor_plugin_gpuhpc.discovery.naming import card_in_hosts, name_card
-from snakemake_executor_plugin_gpuhpc.sandbox.layout import expand_names
 from snakemake_executor_plugin_gpuhpc.site.catalogue import identify
 from snakemake_executor_plugin_gpuhpc.slurm.associations import Association, parse_associations
+from snakemake_executor_plugin_gpuhpc.slurm.hostlist import expand_names, host_ranges
 from snakemake_executor_plugin_gpuhpc.slurm.qos import parse_qos
 from snakemake_executor_plugin_gpuhpc.slurm.scontrol import (
     Gate,

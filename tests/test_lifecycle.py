@@ -11,12 +11,11 @@ from pydantic import TypeAdapter
 from snakemake_executor_plugin_gpuhpc.jobs.lifecycle import (
     Event,
     Kind,
-    Notice,
-    Observation,
     Policy,
     hear,
     observe,
 )
+from snakemake_executor_plugin_gpuhpc.jobs.news import Notice, Observation
 from snakemake_executor_plugin_gpuhpc.jobs.record import CLOSED, Phase, Record, Submission
 from snakemake_executor_plugin_gpuhpc.slurm.sacct import AccountRow
 from snakemake_executor_plugin_gpuhpc.slurm.squeue import QueueRow

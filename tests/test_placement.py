@@ -4,8 +4,11 @@
 import pytest
 from placing import by_name, meaning, placed, placements, refusal, sent, shipped, site_from
 
+from snakemake_executor_plugin_gpuhpc.errors import RequestError
 from snakemake_executor_plugin_gpuhpc.placement.place import place
+from snakemake_executor_plugin_gpuhpc.placement.reading import read_request
 from snakemake_executor_plugin_gpuhpc.placement.request import Request
+from snakemake_executor_plugin_gpuhpc.site.load import load_site
 
 ABSENT = None
 
@@ -222,3 +225,13 @@ def test_classes_that_only_size_tells_apart_are_left_to_slurm(tmp_path):
 def test_a_model_that_nothing_selects_is_refused(tmp_path):
     site = site_from(tmp_path, "format: 1\nname: x\nnodes: {t4: , a100: }")
     assert "no way to select its a100 nodes" in refusal(site, gpu_model="a100")
+
+
+def test_a_refusal_names_each_routes_own_limit(tmp_path):
+    path = tmp_path / "site.yaml"
+    path.write_text(
+        "format: 1\nname: x\nnodes: {a100: {gpus: 4}}\nroutes:\n"
+        "  main: {partition: main, max_gpus: 3}\n  debug: {partition: debug, max_time: 30m}\n"
+    )
+    with pytest.raises(RequestError, match=r"main route allows 3 GPUs.*debug route allows 30 min"):
+        place(read_request({"gpu": 4, "runtime": 60}), load_site(path))

@@ -16,10 +16,11 @@ from snakemake_executor_plugin_gpuhpc.cli.main import main
 from snakemake_executor_plugin_gpuhpc.sandbox import Layout, Sandbox, SandboxError, layout_of
 from snakemake_executor_plugin_gpuhpc.sandbox import config as sandbox_config
 from snakemake_executor_plugin_gpuhpc.sandbox import programs as sandbox_programs
-from snakemake_executor_plugin_gpuhpc.sandbox.layout import expand_names, fields_of
+from snakemake_executor_plugin_gpuhpc.sandbox.layout import fields_of
 from snakemake_executor_plugin_gpuhpc.sandbox.processes import Processes
 from snakemake_executor_plugin_gpuhpc.site.load import load_site
 from snakemake_executor_plugin_gpuhpc.site.model import Site
+from snakemake_executor_plugin_gpuhpc.slurm.hostlist import expand_names
 
 GPUHPC = str(Path(sys.executable).with_name("gpuhpc"))
 EVERY_RULE = {

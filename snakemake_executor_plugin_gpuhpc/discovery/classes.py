@@ -3,12 +3,12 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from ..site.catalogue import identify
 from ..site.model import NodeClass
+from ..slurm.hostlist import host_ranges
 from ..slurm.scontrol import Node
 from .cluster import Cluster
 from .naming import (
@@ -146,14 +146,3 @@ def _telling_features(kinds: dict[str, Kind]) -> dict[str, tuple[str, ...]]:
         name: tuple(sorted(features - partial, key=lambda f: (not card_in(f), breadth[f], f)))
         for name, features in shared.items()
     }
-
-
-def host_ranges(hosts: Iterable[str]) -> Iterator[str]:
-    """g01, g02 and g03 as g[01-03]."""
-    split = ((host.rstrip("0123456789"), host) for host in hosts)
-    ordered = sorted((stem, len(host), host[len(stem) :]) for stem, host in split)
-    for (stem, *_), run in groupby(
-        enumerate(ordered), key=lambda item: (*item[1][:2], int(item[1][2] or 0) - item[0])
-    ):
-        numbers = [number for _, (_, _, number) in run]
-        yield f"{stem}[{numbers[0]}-{numbers[-1]}]" if numbers[1:] else stem + numbers[0]

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..sandbox.layout import expand_names
 from ..site.catalogue import identify
 from ..site.model import NodeClass, Site
+from ..slurm.hostlist import expand_names, host_ranges
 from ..slurm.scontrol import Node
 from ..units import count_of, format_mib
-from .classes import host_ranges
 from .cluster import Cluster
 from .drift import Finding, Leg, Level
 from .naming import name_card

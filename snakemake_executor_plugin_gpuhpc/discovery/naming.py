@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..site.catalogue import identify
+from ..site.catalogue import MADE_IN_SEVERAL_SIZES, identify
 from ..slurm.scontrol import Node
 
 _SLICE = re.compile(r"[1-7]g[._]\d+gb", re.IGNORECASE)
@@ -18,7 +18,6 @@ _CPU = re.compile(
 )
 # Shorter names, such as a2, m10 and t4, are also what sites call racks and nodes.
 _UNMISTAKABLE_LENGTH = 4
-_MADE_IN_SEVERAL_SIZES = ("m40", "p100", "v100", "a100", "a800", "h100", "gh200", "mi50")
 
 
 class Naming(NamedTuple):
@@ -85,7 +84,7 @@ def may_hold_more(spelling: str) -> bool:
     """Whether the catalogue's size for this spelling is only the smallest of several."""
     model = identify(spelling)
     is_smallest = model.card is not None and model.memory_mib == model.card.memory_mib
-    return is_smallest and model.family in _MADE_IN_SEVERAL_SIZES
+    return is_smallest and model.family in MADE_IN_SEVERAL_SIZES
 
 
 def suggests_amd(names: Iterable[str]) -> bool:

@@ -1,5 +1,6 @@
 """Where the controlling Snakemake must be steered past its own habits."""
 
+import gc
 import inspect
 import sys
 import threading
@@ -124,7 +125,9 @@ def quick_job_selection() -> Iterator[None]:
 
 @contextmanager
 def quick_resource_functions() -> Iterator[None]:
-    """Half of the time to evaluate a job's resources goes into inspecting the same functions."""
+    """Most of the time for a job's resources goes into collecting garbage and into signatures."""
+    was_collecting = gc.isenabled()
+    gc.disable()
     original = inspect.signature
     cached = lru_cache(_CACHED_SIGNATURES)(original)
 
@@ -136,6 +139,8 @@ def quick_resource_functions() -> Iterator[None]:
         yield
     finally:
         inspect.signature = original
+        if was_collecting:
+            gc.enable()
 
 
 def cancel_scheduler_timers() -> None:

@@ -6,15 +6,15 @@ failed is no news.
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
 from ..slurm import states
 from ..slurm.sacct import AccountRow
 from ..slurm.squeue import QueueRow
 from ..units import format_minutes, format_seconds
+from .news import Notice, Observation
 from .record import CLOSED, IN_SLURM, Phase, Record, Run
 
 _POLLS_TO_BE_SURE = 3
@@ -26,31 +26,6 @@ _CAUSES = {"NODE_FAIL": "lost its node", "BOOT_FAIL": "lost its node", "REQUEUED
 class Policy:
     patience: float = 30.0  # seconds for Slurm's records and the file system to catch up
     root_cancel_is_preemption: bool = False
-
-
-@dataclass(frozen=True)
-class Notice:
-    """What a job says of itself, in a file: start, warned or exit."""
-
-    kind: str
-    restart: int
-    job_id: str
-    time: float
-    node: str = ""
-    partition: str = ""
-    warning: str = ""
-    exit_code: int | None = None
-    usage: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Observation:
-    """One poll's news of one submission. sacct is asked first, so the queue is the fresher."""
-
-    history: Sequence[AccountRow] | None = None  # None: sacct did not answer
-    queue_answered: bool = False
-    queue: QueueRow | None = None
-    user_has_running_jobs: bool = True
 
 
 class Kind(Enum):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from pathlib import Path
 
-from .lifecycle import Notice
+from .news import Notice
 from .record import Record
 from .workspace import Workspace
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sacct import AccountRow, query_history
 from ..slurm.squeue import QueueRow, query_queue
-from .lifecycle import Observation, awaits_verdict
+from .lifecycle import awaits_verdict
+from .news import Observation
 from .record import Record
 from .workspace import TOKEN
 

@@ -12,6 +12,7 @@ from .fitting import Fit, Misfit, is_wanted, names_class
 from .request import Request
 from .ways import try_ways
 
+_ROUTE_LIMIT = re.compile(r"its \S+ route ")
 _MOST_NODES_TO_SUGGEST = 64
 
 
@@ -27,7 +28,10 @@ def _reason(request: Request, site: Site) -> str:
     misfits = [outcome for outcome in try_ways(request, site) if isinstance(outcome, Misfit)]
     if misfits:
         furthest = max(misfit.passed for misfit in misfits)
-        return _joined(m.reason for m in misfits if m.passed == furthest)
+        # Where the hardware fits, each route's own limit is worth naming.
+        return _joined(
+            m.reason for m in misfits if m.passed == furthest or _ROUTE_LIMIT.match(m.reason)
+        )
     if not request.gpus or not site.nodes:
         return f"its site file has no {'GPU' if request.gpus else 'CPU'} route"
     nodes = site.nodes.items()

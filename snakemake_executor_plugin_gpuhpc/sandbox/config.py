@@ -9,7 +9,8 @@ import socket
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from .layout import Layout, expand_names, fields_of
+from ..slurm.hostlist import expand_names
+from .layout import Layout, fields_of
 from .programs import SandboxError
 
 SLURM_CONF = "slurm.conf"

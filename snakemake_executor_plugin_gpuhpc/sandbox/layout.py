@@ -1,6 +1,5 @@
 """A cluster, described in Slurm's own words."""
 
-import re
 from dataclasses import dataclass, field
 
 DEFAULT_ACCOUNT = "sandbox"
@@ -45,19 +44,3 @@ def fields_of(line: str) -> dict[str, str]:
     """The `Key=value` words of a line of Slurm's, with the keys in lower case."""
     pairs = (word.partition("=") for word in line.split() if "=" in word)
     return {key.lower(): value for key, _, value in pairs}
-
-
-def expand_names(names: str) -> list[str]:
-    """`a[01-02],b` as `a01`, `a02` and `b`."""
-    expanded: list[str] = []
-    for name in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", names):
-        match = re.fullmatch(r"([^\[]*)\[([^\]]*)\](.*)", name)
-        if match is None:
-            expanded.append(name)
-            continue
-        head, spans, tail = match.groups()
-        for span in spans.split(","):
-            first, _, last = span.partition("-")
-            for number in range(int(first), int(last or first) + 1):
-                expanded += expand_names(f"{head}{number:0{len(first)}}{tail}")
-    return expanded

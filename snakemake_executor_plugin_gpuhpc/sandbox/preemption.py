@@ -11,8 +11,9 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ..slurm.hostlist import expand_names
 from .config import current_user
-from .layout import expand_names, fields_of
+from .layout import fields_of
 from .programs import SandboxError, wait_for
 
 JOB_NAME = "sandbox-preemptor"

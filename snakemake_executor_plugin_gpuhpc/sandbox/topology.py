@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..site.model import BaseRoute, NodeClass, Route, Site
-from .layout import expand_names
+from ..slurm.hostlist import expand_names
 
 CPU_NODES = ("cpu-1", "cpu-2")
 PREEMPTOR = "sandbox-preemptor"

@@ -37,6 +37,7 @@ BRANDS: dict[str, Vendor] = {
     **dict.fromkeys(("nvidia", "tesla", "geforce", "quadro"), "nvidia"),
     **dict.fromkeys(("amd", "instinct", "radeon"), "amd"),
 }
+MADE_IN_SEVERAL_SIZES = ("m40", "p100", "v100", "a100", "a800", "h100", "gh200", "mi50")
 _BRANDS = re.compile(rf"^(?:{'|'.join(BRANDS)})+(?=.)")
 _FORM = r"pcie|sxm[2-6]?|nvl|oam"
 _MARKETING = r"hbm\de?|generation|blackwell|maxq|(?:server|workstation)(?:edition)?"
