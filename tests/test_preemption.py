@@ -278,3 +278,68 @@ def test_slices_end_when_the_runtime_is_used_up(workflow_on):
     train(lab, "runtime=1, time_slice=1, resumable=True, checkpoint_seconds=55", saves=99)
     text = lab.run(code=1)
     assert "used up its runtime of 1 min" in text and "Raise runtime" in text
+
+
+def test_warning_one_tasks_ranks_leaves_its_siblings_alone(lab):
+    lab.write(f"""
+        rule all:
+            input: "out.0", "out.1"
+        rule work:
+            output: "out.{{i}}"
+            resources: gpu=1, slurm_partition="cancel", checkpoint_signal="USR1"
+            shell: "srun sh -c 'echo {{wildcards.i}} >> starts; {until("go")}'; touch {{output}}"
+    """)
+    run = lab.start()
+    started(lab, run, 2)
+    lab.cluster.run("scancel", "--batch", "--signal=USR1", run.job_id(r"work \(i=1"))
+    run.says(r"work \(i=1\), Slurm job")
+    lab.touch("go")
+    run.finish(1)
+    assert lab.has("out.0")
+
+
+def test_a_job_edited_before_its_restart_is_not_offered_the_old_checkpoint(lab):
+    lab.write("rate: 1\nunrelated: 1", "config.yaml")
+    lab.write(f"""
+        configfile: "config.yaml"
+        rule train:
+            output: touch("model")
+            params: rate=lambda wildcards, output: config["rate"]
+            shell: "found=$(ls $GPUHPC_CHECKPOINT_DIR); touch $GPUHPC_CHECKPOINT_DIR/saved; "
+                   "echo {{params.rate}} $found >> starts; {until("go")}"
+    """)
+    run = lab.start()
+    for number, config in enumerate(["rate: 1\nunrelated: 2", "rate: 2"], start=1):
+        started(lab, run, number)
+        lab.write(config, "config.yaml")
+        lab.cluster.run("scontrol", "requeue", run.job_id())
+    started(lab, run, 3)
+    lab.touch("go")
+    run.finish()
+    assert lab.lines("starts") == ["1", "1 saved", "2"]
+
+
+def test_a_cache_written_into_an_input_folder_keeps_the_checkpoint(lab):
+    lab.write("""
+        rule train:
+            input: "data"
+            output: touch("model")
+            shell: "touch data/cache; rm $GPUHPC_CHECKPOINT_DIR/saved || "
+                   "(touch $GPUHPC_CHECKPOINT_DIR/saved; exit 1)"
+        rule prepare:
+            output: directory("data")
+            shell: "mkdir {output}"
+    """)
+    lab.run("--retries=1")
+    assert lab.has("model")
+
+
+def test_a_slice_ends_well_even_if_no_notice_arrives(lab):
+    lab.write(f"""
+        rule train:
+            output: touch("model")
+            resources: runtime=10, time_slice=1, resumable=True, checkpoint_seconds=52
+            shell: "[ $GPUHPC_RESTART_COUNT = 0 ] || exit 0; "
+                   "rm -r .snakemake/gpuhpc/notices; {until("never")}"
+    """)
+    assert "finished slice 1" in lab.run()

@@ -1,10 +1,11 @@
 """Several nodes, groups and pipes, each judged by what the processes really see."""
 
 import subprocess
+import time
 from collections import Counter
 
 import pytest
-from harness import until
+from harness import until, wait_for
 
 RANK = "echo $SLURMD_NODENAME $SLURM_CPUS_PER_TASK $CUDA_VISIBLE_DEVICES $MASTER_ADDR:$MASTER_PORT"
 MPI_PROGRAM = """
@@ -189,3 +190,37 @@ def test_a_group_is_reattached_after_its_first_member_finished(lab):
     lab.touch("go")
     second.finish()
     assert sorted(lab.lines("starts")) == ["a", "b", "first"] and len(lab.submissions()) == 1
+
+
+@pytest.mark.parametrize("then", ["input changes", "preempted"])
+def test_a_half_finished_group_after_a_restart(lab, then):
+    lab.write("old\n", "data")
+    lab.write(f"""
+        rule second:
+            input: "first", "data"
+            output: "second"
+            group: "team"
+            resources: gpu=1, slurm_partition="cancel"
+            shell: "seen=$(cat data; ls $GPUHPC_CHECKPOINT_DIR); "
+                   "touch $GPUHPC_CHECKPOINT_DIR/saved; "
+                   "echo $seen >> starts; {until("go")}; touch {{output}}"
+        rule first:
+            output: touch("first")
+            group: "team"
+            shell: "echo first >> starts"
+    """)
+    first = lab.start()
+    first.wait_for(lambda: len(lab.lines("starts")) == 2)
+    first.kill()
+    # An end just before a warning is not trusted.
+    wait_for(lambda: time.time() - (lab.folder / "first").stat().st_mtime > 4)
+    if then == "input changes":
+        lab.write("new", "data")
+    second = lab.restart()
+    if then == "preempted":
+        second.says("re-attached")
+        lab.cluster.preempt(first.job_id())
+    second.wait_for(lambda: len(lab.lines("starts")) == 3)
+    lab.touch("go")
+    second.finish()
+    assert lab.lines("starts") == ["first", "old", "old saved" if then == "preempted" else "new"]

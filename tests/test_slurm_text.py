@@ -65,12 +65,14 @@ def test_sacct_rows_are_ordered_expanded_and_freed_of_placeholders():
         "7.batch|CANCELLED|0:15|n|100|110|190|80||batch|\n"
         "8|CANCELLED by 1000|0:0|n|100|110|190|80|p|name|\n"
         "58_[2-4,6,10-14:4%2]|PENDING|0:0|None assigned|100|Unknown|Unknown|0|p|name|\n"
+        "58_2|RUNNING|0:0|n|100|110|Unknown|0|p|name|\n"
     )
     assert [(row.state, row.nodes) for row in history["7"]] == [
         ("NODE_FAIL", ""),
         ("RUNNING", "gpu[01-02]"),
     ]
     assert history["8"][0][:2] == ("CANCELLED", "1000")
+    assert [row.state for row in history["58_2"]] == ["RUNNING"]  # no requeue
     assert set(history) == {"7", "8", *(f"58_{n}" for n in (2, 3, 4, 6, 10, 14))}
 
 

@@ -18,9 +18,16 @@ from ..jobs.record import Record
 from ..jobs.workspace import Workspace, log_path, new_record_id, safe_name
 from ..placement.groups import has_ranks
 from ..placement.request import Request
+from ..runner.fingerprint import (
+    code_digest,
+    digest,
+    member_key,
+    sources_digest,
+    work_digests,
+    workflow_stamps,
+)
 from ..runner.task import Member
 from ..settings import ExecutorSettings
-from .fingerprint import code_digest, digest, input_stamps, member_key
 from .needs import Need, global_caps, name_of
 
 _KEPT_WHEN_INTERRUPTED = ("update", "pipe", "service")
@@ -69,12 +76,11 @@ class Tasks:
         self._workspace = workspace
         self._logs = logs
         self._arguments = shared_arguments(workflow)
+        self._source_stamps = workflow_stamps(workflow)
         self._request_digests: dict[Request, str] = {}
 
     def describe(self, job: Any, need: Need) -> tuple[Record, dict[str, Any]]:
-        codes = {member: code_digest(member) for member, _ in need.members}
-        stamps = input_stamps(job.input)
-        fingerprint = digest(sorted(codes.values()), stamps)
+        digests = work_digests(member for member, _ in need.members)
         first = need.members[-1][0]
         wildcards = {name: str(value) for name, value in first.wildcards_dict.items()}
         record_id, request = new_record_id(), need.request
@@ -84,8 +90,8 @@ class Tasks:
             id=record_id,
             rule=name_of(job),
             wildcards=wildcards,
-            members={member_key(member): code for member, code in codes.items()},
-            fingerprint=fingerprint,
+            members={member_key(member): work for member, work in digests.items()},
+            fingerprint=digest(sorted(digests.values())),
             request_digest=self._request_digests[request],
             is_group=job.is_group(),
             attempt=job.attempt,
@@ -98,7 +104,7 @@ class Tasks:
         own = [f"--attempt={job.attempt}"]
         if job.is_group():
             own.append(f"--local-groupid={job.jobid}")
-        members = [self._member(member, each, fingerprint) for member, each in need.members]
+        members = [self._member(member, each, digests[member]) for member, each in need.members]
         members[0] = replace(
             members[0],
             wait_for=[str(path) for path in job.get_wait_for_files()],
@@ -122,6 +128,8 @@ class Tasks:
             rule=job.rule.name,
             wildcards={name: str(value) for name, value in job.wildcards_dict.items()},
             checkpoint_dir=str(checkpoints),
+            code=code_digest(job),
+            sources=sources_digest(job, self._source_stamps),
             outputs=[
                 os.path.abspath(path)
                 for path in job.output

@@ -19,7 +19,7 @@ def is_same_work(old: Record, new: Record) -> bool:
         return True  # what is left of a group whose first members have finished
     # A later attempt may rightly have asked for other resources than the first does.
     is_same_request = old.attempt != new.attempt or old.request_digest == new.request_digest
-    return old.members == new.members and old.fingerprint == new.fingerprint and is_same_request
+    return old.members == new.members and is_same_request
 
 
 def catch_up(workspace: Workspace, records: Collection[Record]) -> None:

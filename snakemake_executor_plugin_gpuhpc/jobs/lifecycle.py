@@ -5,11 +5,13 @@ success. Any other end needs the controller's word that the job cannot run again
 failed is no news.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ..runner.task import EXIT_SLICE_ENDED
 from ..slurm import states
 from ..slurm.sacct import AccountRow
 from ..slurm.squeue import QueueRow
@@ -172,7 +174,8 @@ def _interrupted(
     if run.warning == "slice" or (run.state == "TIMEOUT" and record.resumable):
         run.outcome = "slice"
         record.slices += 1
-        record.sliced_seconds += max(1.0, run.seconds(now))
+        limit = (record.current.minutes or math.inf) * 60  # time beyond it was spent suspended
+        record.sliced_seconds += max(1.0, min(run.seconds(now), limit))
         if record.current.is_last_slice or record.sliced_seconds >= (record.runtime or 0) * 60:
             record.end_state = "TIMEOUT"
             record.reason = f"used up its runtime of {format_minutes(record.runtime or 0)}"
@@ -231,12 +234,17 @@ def _alive(
             events.append(
                 Event(Kind.SAY_ONCE, f"{record.rule} is waiting in the queue: {row.reason}")
             )
-    elif _doubt(record, now) > 1 and now - record.doubted_since >= policy.patience / 3:
+    elif _doubt(record, now) > 1 and now - record.doubted_since >= _trust_after(row, policy):
         record.end_state = "PENDING"
         stop(record, Phase.FAILED, f"can never start: Slurm holds it pending for {row.reason}")
     if record.phase == Phase.STOPPING and row.state != "COMPLETING":
         events.append(Event(Kind.CANCEL))
     return events
+
+
+def _trust_after(row: QueueRow, policy: Policy) -> float:
+    """A limit for each user stays the reason until the scheduler next gets to the job."""
+    return policy.patience * (20 if "PerUser" in row.reason else 1 / 3)
 
 
 def _missing(record: Record, seen: Observation, now: float, policy: Policy) -> list[Event]:
@@ -282,6 +290,9 @@ def _ended(
         _move_on(record, record.after_stop, now)
         return []
 
+    code = row.exit_code if row else latest.exit_code if latest else str(run.exit_code)
+    if record.resumable and code == f"{EXIT_SLICE_ENDED}:0":
+        run.warning = "slice"
     exited = state in ("FAILED", "COMPLETED")
     by_root = latest is not None and latest.cancelled_by == "0" and not latest.elapsed
     if (
@@ -295,14 +306,13 @@ def _ended(
         _move_on(record, then or Phase.WAITING, now)
         return events
     record.end_state = state
-    record.reason = _failure(state, run, row, latest)
+    record.reason = _failure(state, code, run, latest)
     _move_on(record, Phase.FAILED, now)
     return []
 
 
-def _failure(state: str, run: Run, row: QueueRow | None, latest: AccountRow | None) -> str:
+def _failure(state: str, code: str, run: Run, latest: AccountRow | None) -> str:
     by = f" by user {latest.cancelled_by}" if latest and latest.cancelled_by else ""
-    code = row.exit_code if row else latest.exit_code if latest else str(run.exit_code)
     code = re.sub(r":(\d+)$", r" (signal \1)", code.removesuffix(":0"))
     node = f" on {run.node}" if run.node else ""
     signalled = ", after a signal" if run.warning and state == "FAILED" else ""

@@ -74,8 +74,8 @@ class Record:
     id: str
     rule: str
     wildcards: dict[str, str] = field(default_factory=dict)
-    members: dict[str, str] = field(default_factory=dict)  # Snakemake job -> digest of its code
-    fingerprint: str = ""  # of code, parameters and inputs
+    members: dict[str, str] = field(default_factory=dict)  # Snakemake job -> digest of its work
+    fingerprint: str = ""  # of all members' code, parameters and inputs
     request_digest: str = ""
     is_group: bool = False
     attempt: int = 1

@@ -11,11 +11,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .environment import job_environment
-from .task import Task
+from . import progress
+from .environment import job_environment, own_job_id
+from .task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
 from .warden import Warden
-
-EXIT_INTERRUPTED = 75  # EX_TEMPFAIL
 
 
 class Notices:
@@ -25,8 +24,7 @@ class Notices:
         variables = os.environ
         self.restart = int(variables.get("SLURM_RESTART_COUNT", "0"))
         self._stem = folder.parent.parent / "notices" / f"{folder.name}.{index}.{self.restart}"
-        array = variables.get("SLURM_ARRAY_JOB_ID")
-        self.job_id = f"{array}_{index}" if array else variables.get("SLURM_JOB_ID", "")
+        self.job_id = own_job_id(variables)
         self.node = variables.get("SLURM_JOB_NODELIST") or socket.gethostname()
         self._partition = variables.get("SLURM_JOB_PARTITION", "")
 
@@ -74,10 +72,13 @@ def main(folder: Path, index: str, seconds_used: int) -> int:
     warden = Warden(task, on_warning, began + task.warn_after if task.warn_after else None)
     code = warden.run()
     if warden.warning:
+        progress.doubt_latest(task, warden.warned_at)
         # With the done file there, a later copy has made these outputs while this node was away.
         if not done.exists() and (code == 0 or not task.keep_incomplete):
             _remove_outputs(task)
-        code = EXIT_INTERRUPTED
+        code = EXIT_SLICE_ENDED if warden.warning == "slice" else EXIT_INTERRUPTED
+    elif code == EXIT_SLICE_ENDED:
+        code = 1  # the program's own, which must not pass for ours
     elif code == 0:
         with contextlib.suppress(OSError):
             done.touch()
@@ -89,7 +90,7 @@ def main(folder: Path, index: str, seconds_used: int) -> int:
 
 
 def _remove_outputs(task: Task) -> None:
-    for output in (output for member in task.members for output in member.outputs):
+    for output in (output for member in progress.unfinished(task) for output in member.outputs):
         with contextlib.suppress(OSError):
             is_folder = os.path.isdir(output) and not os.path.islink(output)
             shutil.rmtree(output) if is_folder else os.unlink(output)

@@ -26,7 +26,7 @@ class DevicePool:
     @contextmanager
     def lend(self, member: Member) -> Iterator[dict[str, str]]:
         """Wait for the member's GPUs, and give the variables that name them."""
-        if len(self._task.members) == 1:
+        if len(self._task.members) == 1 and member.gpus == self._task.gpus:
             yield {}
             return
         # A pipeline takes all its GPUs at once, or two half-started ones could block each other.

@@ -14,6 +14,13 @@ _FOR_CONTAINERS = (
 _PORTS = range(20_000, 30_000)  # below the ports that Linux hands out by itself
 
 
+def own_job_id(variables: Mapping[str, str]) -> str:
+    """The last task of an array has the array's SLURM_JOB_ID, which would name all its tasks."""
+    if array := variables.get("SLURM_ARRAY_JOB_ID"):
+        return f"{array}_{variables['SLURM_ARRAY_TASK_ID']}"
+    return variables.get("SLURM_JOB_ID", "")
+
+
 def job_environment(task: Task, restarts: int, inherited: Mapping[str, str]) -> dict[str, str]:
     variables = {
         **task.environment,

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from .environment import own_job_id
+
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 _LAUNCHERS = {"srun"}
 
@@ -49,7 +51,7 @@ def deliver(programs: list[psutil.Process], number: signal.Signals, *, steps_hea
     # srun answers most signals by killing its ranks, so they are signalled through Slurm.
     if launchers and not (steps_heard and number == signal.SIGTERM):
         with contextlib.suppress(OSError, subprocess.SubprocessError):
-            job = os.environ["SLURM_JOB_ID"]
+            job = own_job_id(os.environ)
             subprocess.run(["scancel", f"--signal={number.name[3:]}", job], timeout=20, check=False)
     for target in targets - launchers:
         with contextlib.suppress(psutil.Error):

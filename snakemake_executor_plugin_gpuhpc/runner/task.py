@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 TASK_FORMAT = 1
+EXIT_INTERRUPTED = 75  # EX_TEMPFAIL
+EXIT_SLICE_ENDED = 85  # so that Slurm's record tells it even if no notice arrives
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,8 @@ class Member:
     rule: str
     wildcards: dict[str, str]
     checkpoint_dir: str
+    code: str  # digests of what the controller saw, which the job may find edited
+    sources: str
     outputs: list[str]
     wait_for: list[str]
     unneeded_temp_files: list[str]

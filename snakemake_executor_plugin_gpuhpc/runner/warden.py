@@ -21,6 +21,8 @@ from .usage import Meter
 _WARNINGS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT, signal.SIGHUP)
 _SIGNAL_SPREAD_SECONDS = 0.3  # for one signal of Slurm's to reach all of a job's processes
 _LEFTOVER_SECONDS = 2
+_CLOCK_SECONDS = 0.5
+_SUSPENSION_SECONDS = 5
 _TICK_SECONDS = 0.05
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -30,10 +32,12 @@ class Warden:
         self, task: Task, on_warning: Callable[[str], None], deadline: float | None
     ) -> None:
         self.warning = ""
+        self.warned_at = 0.0
         self.usage: dict[str, Any] = {}
         self._task = task
         self._on_warning = on_warning
         self._deadline = deadline
+        self._last_look = time.monotonic()
         self._signalled = False
         self._code: int | None = None
         self._snakemake = 0
@@ -56,6 +60,7 @@ class Warden:
                 self._helpers.add(self._sentinel.process.pid)
 
         warning = self._watch(wakeup)
+        self.warned_at = time.time()
         if warning:
             self._let_program_save(warning)
         self.usage = meter.stop()
@@ -84,9 +89,9 @@ class Warden:
                 return "signal"
             if has_ended:
                 return ""
-            left = None if self._deadline is None else self._deadline - time.monotonic()
-            if left is not None and left <= 0:
+            if self._is_slice_over():
                 return "slice"
+            left = None if self._deadline is None else _CLOCK_SECONDS
             listening = (
                 [self._sentinel.fileno()] if self._sentinel and self._sentinel.is_listening else []
             )
@@ -96,6 +101,15 @@ class Warden:
                 self._reap_orphans()
             elif ready and self._sentinel and self._sentinel.was_warned():
                 return "grace"
+
+    def _is_slice_over(self) -> bool:
+        if self._deadline is None:
+            return False
+        now = time.monotonic()
+        if now - self._last_look > _SUSPENSION_SECONDS:
+            self._deadline += now - self._last_look  # Slurm's clock stops while a job is suspended
+        self._last_look = now
+        return now >= self._deadline
 
     def _reap(self, flags: int) -> bool:
         if self._code is None:
@@ -118,6 +132,8 @@ class Warden:
         if self._code is None:
             os.kill(self._snakemake, signal.SIGKILL)
             self._reap(0)
+        if self._code == -signal.SIGTERM:
+            self.warning = warning = "signal"  # the final one, which the sentinel heard first
         # If TERM killed Snakemake, the program has had it too; a second could spoil its saving.
         number = signal.Signals[f"SIG{self._task.checkpoint_signal}"]
         running = programs.running_programs(self._helpers)

@@ -45,6 +45,7 @@ def query_history(
 def parse_history(text: str) -> dict[str, list[AccountRow]]:
     """Each job's rows, the oldest first."""
     history = defaultdict(list)
+    pending_tasks: dict[str, list[AccountRow]] = {}
     for line in text.split("\n"):
         cells = line.split("|", _FIXED_FIELDS)
         if len(cells) <= _FIXED_FIELDS or not (match := _JOB_ID.fullmatch(cells[0])):
@@ -63,19 +64,18 @@ def parse_history(text: str) -> dict[str, list[AccountRow]]:
             partition,
             label,
         )
-        if row.state != "RESIZING":
-            for job_id in _expand(match):
-                history[job_id].append(row)
+        if match[3]:
+            pending_tasks |= {job_id: [row] for job_id in _expand(match[1], match[3])}
+        elif row.state != "RESIZING":
+            history[match[0]].append(row)
     for rows in history.values():
         rows.sort(key=lambda row: (row.submit or 0, row.end is None))
-    return dict(history)
+        rows[:-1] = [row for row in rows[:-1] if row.state != "PENDING"]
+    # The shared row goes on listing a task for a while after it has started.
+    return pending_tasks | history
 
 
-def _expand(match: re.Match[str]) -> Iterator[str]:
-    parent, _, ranges = match.groups()
-    if ranges is None:
-        yield match[0]
-        return
+def _expand(parent: str, ranges: str) -> Iterator[str]:
     for first, last, step in re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", ranges):
         for index in range(int(first), int(last or first) + 1, int(step or 1)):
             yield f"{parent}_{index}"

@@ -2,12 +2,15 @@
 
 import contextlib
 import hashlib
+import inspect
 import json
 import os
 import re
+import stat
 import string
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from snakemake.io import is_flagged
 
 # These may change between attempts at the same work, or are digested by other means.
 _NOT_CODE = {"input", "output", "log", "params", "wildcards", "threads", "resources", "jobid"}
+_UNSTEADY = {"resources", "threads", "attempt"}
 
 
 def digest(*parts: object) -> str:
@@ -25,28 +29,87 @@ def member_key(job: Any) -> str:
     return digest(job.rule.name, job.wildcards_dict)
 
 
+def work_digests(jobs: Iterable[Any]) -> dict[Any, str]:
+    """A member of a group is judged by the members before it, whose outputs may not exist yet.
+
+    So its digest is the same before and after they have run.
+    """
+    digests: dict[Any, str] = {}
+
+    def visit(job: Any) -> str:
+        if job not in digests:
+            inside = _made_in_group(job)
+            made = {path for paths in inside.values() for path in paths}
+            stamps = _stamps(path for path in job.input if path not in made)
+            digests[job] = digest(code_digest(job), stamps, sorted(map(visit, inside)))
+        return digests[job]
+
+    return {job: visit(job) for job in jobs}
+
+
 def code_digest(job: Any) -> str:
     rule = job.rule
-    params = getattr(job, "non_derived_params", job.params)
     return digest(
         rule.shellcmd or getattr(rule, "run_func_src", None),
         _values_in_command(job),
-        [_source(job, path) for path in (rule.script, rule.notebook) if path],
+        _scripts(job),
         [rule.wrapper, job.container_img_url, job.conda_env and job.conda_env.content_hash],
-        list(params),
+        _params(job),
         [str(path) for path in job.input],
     )
 
 
-def input_stamps(paths: Iterable[Any]) -> list[object]:
+def workflow_stamps(workflow: Any) -> list[object]:
+    snakefiles = (getattr(source, "path", None) for source in workflow.included)
+    return _stamps({os.path.abspath(path) for path in (*snakefiles, *workflow.configfiles) if path})
+
+
+def sources_digest(job: Any, stamps: list[object]) -> str:
+    """Of the files that a job reads anew at each start."""
+    return digest(stamps, _scripts(job))
+
+
+def _made_in_group(job: Any) -> dict[Any, Iterable[str]]:
+    if job.group is None:
+        return {}
+    return {d: paths for d, paths in job.dag.dependencies[job].items() if d.group == job.group}
+
+
+def _params(job: Any) -> list[object]:
+    """Without those that may rightly differ between two starts of the same work."""
+    unsteady = _UNSTEADY | ({"input"} if _made_in_group(job) else set())
+    is_steady = [not unsteady & _argument_names(written) for written in job.rule.params]
+    if all(is_steady):
+        return list(job.params)
+    if len(is_steady) == len(job.params):
+        return list(compress(job.params, is_steady))
+    return list(job.non_derived_params)
+
+
+def _argument_names(value: object) -> set[str]:
+    try:
+        return set(inspect.signature(value).parameters) if callable(value) else set()
+    except (TypeError, ValueError):
+        return set()
+
+
+def _stamps(paths: Iterable[Any]) -> list[object]:
     stamps: list[object] = []
     for path in sorted(paths):
+        if is_flagged(path, "ancient"):
+            continue
         with contextlib.suppress(OSError):
-            status = os.stat(path)
-            # A local copy of stored data is dated by its download.
-            is_dated = not (is_flagged(path, "ancient") or is_flagged(path, "storage_object"))
-            stamps.append([str(path), status.st_size, is_dated and status.st_mtime_ns])
+            # Snakemake dates the folders that it made by this file, whatever is added to them.
+            marker = os.path.join(path, ".snakemake_timestamp")
+            status = os.stat(marker if os.path.exists(marker) else path)
+            size = None if stat.S_ISDIR(status.st_mode) else status.st_size
+            is_download = is_flagged(path, "storage_object")
+            stamps.append([str(path), size, None if is_download else status.st_mtime_ns])
     return stamps
+
+
+def _scripts(job: Any) -> list[str]:
+    return [_source(job, path) for path in (job.rule.script, job.rule.notebook) if path]
 
 
 @cache
