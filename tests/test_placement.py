@@ -235,3 +235,18 @@ def test_a_refusal_names_each_routes_own_limit(tmp_path):
     )
     with pytest.raises(RequestError, match=r"main route allows 3 GPUs.*debug route allows 30 min"):
         place(read_request({"gpu": 4, "runtime": 60}), load_site(path))
+
+
+@pytest.mark.parametrize("base", ["racc2", "accre", "uantwerp"])
+def test_a_groups_own_nodes_are_reached_only_by_its_own_route(tmp_path, base):
+    path = tmp_path / "site.yaml"
+    path.write_text(
+        f"format: 1\nextends: {base}\nnodes: {{ours: {{model: h200, gpus: 4}}}}\n"
+        "routes: {ours: {partition: ours, nodes: [ours], max_time: 12h}}"
+    )
+    site = load_site(path)
+    with pytest.raises(RequestError, match="ours route allows 12 h"):
+        place(read_request({"gpu_model": "h200", "runtime": 1200}), site)
+    for node in load_site(base).nodes.values():
+        request = read_request({"gpu_model": node.model})
+        assert place(request, site) == place(request, load_site(base))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ..site.catalogue import squash
+from ..site.catalogue import identify, squash
 from ..site.model import NodeClass, Site
 from ..units import format_mib, format_minutes
 from .fitting import Fit, Misfit, is_wanted, names_class
@@ -18,6 +18,8 @@ _MOST_NODES_TO_SUGGEST = 64
 
 def explain_refusal(request: Request, site: Site) -> str:
     ways_out = [f"{label + ':':<13} {advice}" for label, advice in _ways_out(request, site)]
+    if ways_out:
+        ways_out[0] = ways_out[0].replace("Or: ", "Try:", 1)
     headline = f"{request.describe()} does not fit {site.name}: {_reason(request, site)}."
     if not ways_out and (offer := _cards(_fits(Request(gpus=1), site))):
         ways_out = [f"It offers {offer}", f"Its limits: gpuhpc sites {site.name}"]
@@ -46,6 +48,8 @@ def _reason(request: Request, site: Site) -> str:
         for model in request.models
         for close in difflib.get_close_matches(squash(model), list(spellings), n=2)
     )
+    families = {identify(model).family for model in request.models}
+    nearest = dict.fromkeys(n.model for _, n in nodes if n.identity.family in families) or nearest
     hint = f" (nearest: {', '.join(nearest)})" if nearest else ""
     return f"it has no {' or '.join(request.models)}{hint}"
 

@@ -87,7 +87,38 @@ def _read_with_bases(path: Path, chain: tuple[Path, ...], problems: list[Problem
     if base.resolve() in chain:
         loop = " -> ".join(map(str, (*chain, base.resolve())))
         raise SiteError(f"{path}:{extends.line}: extends: goes round in a loop: {loop}")
-    return _overlay(_read_with_bases(base, chain, problems), root)
+    inherited = _read_with_bases(base, chain, problems)
+    return _kept_apart(_overlay(inherited, root), inherited, root)
+
+
+def _kept_apart(merged: Entry, base: Entry, own: Entry) -> Entry:
+    """A new node class that a new route names is not behind the base's routes to 'all' nodes."""
+
+    def section(entry: Entry, key: str) -> dict[str, Entry]:
+        found = entry.value.get(key) if isinstance(entry.value, dict) else None
+        return found.value if found and isinstance(found.value, dict) else {}
+
+    named = [
+        _mapping({"": plain(route)}, "").get("nodes") for route in section(own, "routes").values()
+    ]
+    claimed = {
+        n
+        for names in named
+        for n in (names if isinstance(names, list) else [names])
+        if isinstance(n, str)
+    }
+    private = claimed - section(base, "nodes").keys()
+    shared = [
+        Entry(name, own.file, own.line) for name in section(merged, "nodes") if name not in private
+    ]
+    routes = section(merged, "routes")
+    for name in section(base, "routes").keys() & routes.keys() if private else ():
+        keys = routes[name].value or {}
+        if isinstance(keys, dict) and "nodes" not in keys:
+            routes[name] = replace(
+                routes[name], value={**keys, "nodes": replace(own, value=shared)}
+            )
+    return merged
 
 
 def _check_format(root: Entry, version: Entry | None, problems: list[Problem]) -> None:

@@ -52,7 +52,7 @@ def read_profile(name_or_path: str) -> Profile:
         written = os.path.expandvars(str(entry.value or "")) if entry else None
         return os.environ.get(f"SNAKEMAKE_{key.upper().replace('-', '_')}") or written or None
 
-    site = setting("gpuhpc-site")
+    site = config.name if "format" in entries else setting("gpuhpc-site")  # a site file will do
     if not site:
         raise SiteError(f"{config}: names no site. Add the line: gpuhpc-site: {SITE_FILE}")
     base = config.parent if (config.parent / site).exists() else Path()
