@@ -44,6 +44,7 @@ class ExecutorSettings(ExecutorSettingsBase):
         from .host.quirks import keep_fractions
 
         keep_fractions()  # the only hook that runs before the Snakefile is read
+        self.started_in = os.getcwd()
         # This runs before --directory takes effect, while a relative path still means something.
         if self.site and os.path.exists(os.path.expanduser(self.site)):
             path = os.path.abspath(os.path.expanduser(self.site))

@@ -132,8 +132,8 @@ def test_the_summary_counts_only_survivors_as_survived():
     ]
     assert summary_lines(records, EPOCH + 7200, EPOCH)[:2] == [
         "3 jobs in 2 h: 2 succeeded, 1 failed",
-        "4.0 GPU-hours; 1 of 2 preemptions survived (1.5 GPU-hours in preempted runs)",
+        "about 4.0 GPU-hours; 1 of 2 preemptions survived (1.5 GPU-hours in preempted runs)",
     ]
     jobs, hours, more = summary_lines([], EPOCH, EPOCH)
-    assert (jobs, hours) == ("0 jobs in 0 s", "0 GPU-hours; 0 preemptions survived")
+    assert (jobs, hours) == ("0 jobs in 0 s", "about 0 GPU-hours; 0 preemptions survived")
     assert "gpuhpc report" in more

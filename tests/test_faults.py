@@ -243,7 +243,7 @@ def test_ctrl_c_cancels_all_our_jobs_and_no_others(lab, command, fault):
     run = lab.start()
     run.wait_for(lambda: len(lab.queued()) == 25 and (not fault or lab.has("inside")))
     run.ctrl_c()
-    assert "survived" not in run.finish(1)
+    assert "may have survived" not in run.finish(1)
     assert lab.queued() == [other]
     assert len(lab.calls("scancel")) <= 3
 
@@ -449,6 +449,7 @@ def test_a_rejection_fails_that_job_alone(lab):
     assert "Invalid partition name specified" in text
     assert re.search(r"Options: --partition=nowhere --gres=gpu:1", text)
     assert lab.has("good")
+    assert "Invalid partition name specified" in lab.gpuhpc("status").stdout
 
 
 def test_a_site_wrappers_own_refusal_is_shown(lab):
@@ -511,3 +512,31 @@ def test_sbatch_is_not_kept_waiting_by_a_poll_that_hangs(lab):
     """)
     lab.run("--gpuhpc-command-timeout=600")
     assert lab.has("second")
+
+
+def test_a_change_is_noticed_in_a_job_that_finished_while_the_controller_was_dead(lab):
+    lab.write(f"""
+        rule work:
+            output: "out"
+            params: rate=config["rate"]
+            shell: "echo 0 >> starts; {until("go")}; echo {{params.rate}} > {{output}}"
+    """)
+    first = lab.start("--config", "rate=1")
+    running(lab, first)
+    first.kill()
+    lab.touch("go")
+    wait_for(lambda: not lab.queued())
+    lab.run("--unlock", "--config", "rate=2")
+    lab.run("--config", "rate=2")
+    assert lab.read("out") == "2"
+
+
+def test_cancel_lists_a_dead_controllers_jobs_as_json(lab):
+    jobs(lab)
+    run = lab.start()
+    running(lab, run)
+    run.kill()
+    assert "cannot be locked" not in lab.gpuhpc("plan", "--site", lab.site).stderr
+    result = json.loads(lab.gpuhpc("cancel", "--json").stdout)
+    assert [job["job_id"] for job in result["cancelled"]] == [run.job_id()]
+    assert not result["surviving"] and not lab.queued()

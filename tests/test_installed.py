@@ -10,7 +10,7 @@ from harness import REPO, until
 def install(folder, *requirements):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
-    subprocess.run([*pip, "install", "--quiet", *requirements], check=True)
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", *requirements], check=True)
     return folder / "bin"
 
 

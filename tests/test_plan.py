@@ -63,7 +63,7 @@ def test_snakemakes_arguments_apply(plan):
 
 def test_one_question_needs_no_snakefile(plan, tmp_path):
     (tmp_path / "Snakefile").unlink()
-    result = json.loads(plan("--all-sites", "--json", "--rule", "gpu=2", "gpu_model=a6000", code=1))
+    result = json.loads(plan("--all-sites", "--json", "--rule", 'gpu=2, gpu_model="a6000"', code=1))
     fits = {site["site"]: site["fits"] for site in result["sites"]}
     assert fits["accre"] and not fits["hyperion"]
     assert "No Snakefile" in plan("--site=accre", code=2).replace("no Snakefile", "No Snakefile")
@@ -75,6 +75,8 @@ def test_one_question_needs_no_snakefile(plan, tmp_path):
         ([], "name a site"),
         (["--site=accre", "--rule", "gpu"], "NAME=VALUE"),
         (["--site=accre", "--delete-all-output"], "a plan never does"),
+        (["--profile=nosuch"], "nosuch"),
+        (["--site=accre", "--jsn"], "unrecognized arguments: --jsn"),
         (["--site=accre", "missing-target"], "missing-target"),
     ],
 )

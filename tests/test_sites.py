@@ -139,7 +139,8 @@ def test_every_misfit_is_reported_before_anything_is_submitted(workflow_on):
 def test_what_cannot_work_gets_a_plain_message(lab, flags, message):
     probes(lab, ["gpu=1"], "true")
     lab.write("format: 1\nname: x\nnodez: {}", "bad.yaml")
-    assert message in lab.run(*flags, code=1)
+    text = lab.run(*flags, code=1)
+    assert message in text and 'File "' not in text
     assert not lab.calls("sbatch")
 
 

@@ -77,7 +77,7 @@ def test_resources_are_read_again_on_every_attempt(lab):
     text = lab.run("--retries=2")
     assert lab.lines("tries") == ["100 0", "200 0", "300 none"]
     assert re.search(r"ended as FAILED on a100-\d with exit code 137", text)
-    assert "raise mem_mb" in text and "| my own last words" in text
+    assert "raise mem_mb" in text and re.search(r"log:\n  \| my own last words", text)
 
 
 def test_a_gpu_cap_shrinks_a_rule_with_a_warning(lab):

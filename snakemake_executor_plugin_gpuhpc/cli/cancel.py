@@ -5,6 +5,8 @@ Finished results are kept for the next run. Exits 1 if a job may have survived.
 """
 
 import argparse
+import contextlib
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,18 +14,35 @@ from collections.abc import Sequence
 from ..jobs.cancel import cancel_records, disown
 from ..jobs.journal import Journal, read_controllers, read_open_entries, unsettled
 from ..jobs.lifecycle import close
-from ..jobs.record import CLOSED, IN_SLURM, Phase
+from ..jobs.record import CLOSED, IN_SLURM, Phase, Record
 from ..reporting.history import NOT_A_RUN, History, Job
 from ..units import count_of
+from .output import print_json
 from .status import add_directory, open_history, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_directory(parser)
     parser.add_argument("-n", "--dry-run", action="store_true", help="only list the jobs")
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
+    with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):
+        outcomes = _cancel(args)
+    if args.json:
+        print_json(
+            {"dry_run": args.dry_run} | {key: list(map(_row, outcomes[key])) for key in outcomes}
+        )
+    return int(bool(outcomes["surviving"]))
+
+
+def _row(record: Record) -> dict[str, object]:
+    job_id = record.current.job_id if record.submissions else None
+    return {"rule": record.rule, "wildcards": record.wildcards, "job_id": job_id}
+
+
+def _cancel(args: argparse.Namespace) -> dict[str, list[Record]]:
     history = open_history(args)
     jobs = history.read()
     # Read again, since asking Slurm takes time in which a new run may take jobs over.
@@ -53,7 +72,13 @@ def run(args: argparse.Namespace) -> int:
         _write_down(history, [job for job in over if job.record.phase != Phase.SUCCEEDED])
     if surviving:
         print(f"{count_of(len(surviving), 'job')} may still run. Try again once Slurm answers.")
-    return int(bool(surviving))
+    return {
+        "cancelled": [record for record in in_slurm if record.id not in surviving],
+        "surviving": [record for record in in_slurm if record.id in surviving],
+        "left_alone": [
+            j.record for j in unfinished if j.is_followed or j.record.phase == Phase.SUCCEEDED
+        ],
+    }
 
 
 def _say_what_is_left_alone(unfinished: Sequence[Job]) -> None:

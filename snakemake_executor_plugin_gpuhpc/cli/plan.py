@@ -10,6 +10,7 @@ Arguments that are not listed here go to Snakemake.
 
 import argparse
 import math
+import re
 import shlex
 import sys
 import textwrap
@@ -39,6 +40,7 @@ _WRAPPER = textwrap.TextWrapper(
     80, subsequent_indent=" " * 12, break_long_words=False, break_on_hyphens=False
 )
 _SITES_SIDE_BY_SIDE = 5
+_RULES_SIDE_BY_SIDE = 4
 _UNCERTAIN = "this may change, so it is checked again when the job is ready"
 
 
@@ -81,6 +83,11 @@ def run(args: argparse.Namespace) -> int:
     if names == [None]:
         raise GpuhpcError("name a site: --profile DIR, --site NAME or --all-sites.")
     sites = [load_site(name) for name in dict.fromkeys(names)]
+    if len({site.name for site in sites}) < len(sites):  # one extends another, and has its name
+        sites = [
+            s.model_copy(update={"name": n})
+            for s, n in zip(sites, dict.fromkeys(names), strict=True)
+        ]
     excluded = excluded_nodes(settings)
 
     if args.rule:
@@ -113,7 +120,7 @@ def _plan(workflow: Any, site: Site, settings: ExecutorSettings) -> SitePlan:
 
 def _plan_one(pairs: list[str], site: Site, settings: ExecutorSettings) -> Counter[Finding]:
     resources: dict[str, object] = {}
-    for pair in pairs:
+    for pair in (pair for words in pairs for pair in re.split(r",\s*(?=\w+=)", words)):
         name, equals, value = pair.rstrip(",").partition("=")
         if not equals:
             raise GpuhpcError(f"--rule takes NAME=VALUE pairs, such as gpu=2; {pair!r} is not one.")
@@ -122,8 +129,12 @@ def _plan_one(pairs: list[str], site: Site, settings: ExecutorSettings) -> Count
         threads = values.positive(resources.pop("threads", 1))
         if isinstance(size := resources.get("mem"), str):  # as Snakemake reads it
             resources["mem"] = math.ceil(humanfriendly.parse_size(values.text(size)) / 1e6)
-    except (ValueError, humanfriendly.InvalidSize) as error:
-        raise GpuhpcError(f"--rule: threads or mem is not understood: {error}") from None
+        if isinstance(span := resources.get("runtime"), str):
+            resources["runtime"] = max(
+                1, round(humanfriendly.parse_timespan(values.text(span))) // 60
+            )
+    except (ValueError, humanfriendly.InvalidSize, humanfriendly.InvalidTimespan) as error:
+        raise GpuhpcError(f"--rule: threads, mem or runtime is not understood: {error}") from None
     accounts = _accounts(site, settings)
     try:
         asked: Any = with_defaults(read_request(resources, threads), settings)
@@ -217,9 +228,14 @@ def _print_comparison(plans: list[SitePlan]) -> None:
         return ",".join(dict.fromkeys(cards))
 
     titles = sorted({finding.title for plan in plans for finding in plan.findings})
-    for first in range(0, len(plans) if titles else 0, _SITES_SIDE_BY_SIDE):
-        shown = plans[first : first + _SITES_SIDE_BY_SIDE]
-        rows = ([t.removeprefix("rule "), *(cell(plan, t) for plan in shown)] for t in titles)
-        print_table(["rule", *(plan.site.name for plan in shown)], rows)
-        print()
+    named = {title: title.removeprefix("rule ") for title in titles}
+    if len(plans) <= _SITES_SIDE_BY_SIDE:
+        rows = ([name, *(cell(plan, title) for plan in plans)] for title, name in named.items())
+        print_table(["", *(plan.site.name for plan in plans)], rows)
+    else:
+        for first in range(0, len(titles), _RULES_SIDE_BY_SIDE):
+            shown = titles[first : first + _RULES_SIDE_BY_SIDE]
+            rows = ([plan.site.name, *(cell(plan, title) for title in shown)] for plan in plans)
+            print_table(["", *map(named.__getitem__, shown)], rows)
+            print()
     print("* preemptible; gpu: Slurm chooses among several models")

@@ -5,6 +5,7 @@ It covers every job in this workflow's journal, with sacct's times where sacct h
 
 import argparse
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -61,6 +62,8 @@ def _print_report(report: Row) -> None:
         return
     print("\nAdvice")
     for advice in report["advice"]:
-        print(f"- {advice['text']}")
+        print(
+            textwrap.fill(f"- {advice['text']}", 80, subsequent_indent="  ", break_on_hyphens=False)
+        )
     if report["set_resources"]:
         print(f"\nFor the workflow's profile:\n\n{report['set_resources']}")

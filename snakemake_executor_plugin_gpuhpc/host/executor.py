@@ -4,7 +4,7 @@ import gc
 import sys
 from typing import Any
 
-from snakemake_interface_common.exceptions import WorkflowError
+from snakemake_interface_common.exceptions import ApiError
 from snakemake_interface_executor_plugins.executors.real import RealExecutor
 from snakemake_interface_executor_plugins.settings import ExecMode
 
@@ -21,7 +21,8 @@ class Executor(RealExecutor):
         try:
             self._session = Session(self)
         except GpuhpcError as error:
-            raise WorkflowError(f"gpuhpc: {error}") from None
+            # Snakemake prints a WorkflowError with our stack frame under it.
+            raise ApiError(f"gpuhpc: {error}") from None
 
     def run_jobs(self, jobs: list[Any]) -> None:
         self._session.run(jobs)

@@ -1,12 +1,15 @@
 """Build a workflow's DAG as a remote run would, and stop before anything is scheduled."""
 
 import contextlib
+import io
+import re
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 from snakemake import cli
+from snakemake.logging import logger
 from snakemake.settings.enums import Quietness
 from snakemake_interface_executor_plugins.executors.base import AbstractExecutor
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
@@ -29,11 +32,15 @@ class _Seen(BaseException, Generic[T]):
 
 class Preview:
     def __init__(self, arguments: Sequence[str]) -> None:
+        said = io.StringIO()
         try:
-            with contextlib.redirect_stdout(sys.stderr):
+            with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
                 self._parser, self._args = cli.parse_args(list(arguments))
             plugin: Any = ExecutorPluginRegistry().get_plugin("gpuhpc")
             self.settings: ExecutorSettings = plugin.get_settings(self._args)
+        except SystemExit:
+            cause = re.split(r"(?i)error: ", said.getvalue())[-1].strip()[:400]
+            raise GpuhpcError(f"Snakemake cannot read its arguments: {cause}") from None
         except Exception as error:
             raise GpuhpcError(f"Snakemake cannot read its arguments: {error}") from None
 
@@ -63,6 +70,8 @@ class Preview:
         vars(args).update(executor=_PLUGIN, dryrun=False, touch=False, quiet=_QUIET)
         vars(args).update(rerun_incomplete=True, nolock=True, jobs=args.jobs or 1)
         args.cores = args.cores or sys.maxsize
+        # Another run's lock is no fault of a plan, but Snakemake would report it as one.
+        logger.addFilter(lambda record: "cannot be locked" not in str(record.msg))
         try:
             with contextlib.redirect_stdout(sys.stderr):  # a Snakefile may print
                 cli.args_to_api(args, self._parser)

@@ -22,6 +22,7 @@ from ..jobs.record import Phase, Record
 from ..jobs.script import ScriptWriter, Work
 from ..jobs.summary import summary_lines
 from ..jobs.workspace import Workspace
+from ..runner.fingerprint import member_key
 from ..settings import ExecutorSettings
 from ..site.load import load_site, shipped_sites
 from ..site.model import Site
@@ -30,7 +31,6 @@ from ..units import count_of
 from . import quirks
 from .accounts import account_source, the_users_own
 from .check import refuse_misfits, survey_dag
-from .fingerprint import member_key
 from .needs import Needs, title_of
 from .tasks import Tasks
 
@@ -163,8 +163,9 @@ class Session:
     def _finish(self) -> None:
         self._is_over = True
         self._cleanup.close()
+        elsewhere = "" if os.getcwd() == self._settings.started_in else os.getcwd()
         if records := self._supervisor.records.values():
-            for line in summary_lines(records, time.time(), self._began):
+            for line in summary_lines(records, time.time(), self._began, elsewhere):
                 self._log.info(line)
         quirks.cancel_scheduler_timers()
 

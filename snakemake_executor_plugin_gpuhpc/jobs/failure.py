@@ -12,6 +12,7 @@ from .record import Record, Run
 
 _TAIL_BYTES = 32_768
 _TAIL_LINES = 20
+_RULE_LOGS = 3
 # Never a bare "out of memory": Slurm says that of RAM, and TensorFlow of trouble that it survives.
 _OUT_OF_GPU_MEMORY = re.compile(
     r"(?:CUDA|HIP)(?: error:)? out of memory|(?:CUDA|HIP)_ERROR_OUT_OF_MEMORY"
@@ -21,6 +22,7 @@ _OUT_OF_GPU_MEMORY = re.compile(
 )
 _CAPACITY = re.compile(r"total capaci?ty of (\d+\.\d+ [MG]iB)|\b(\d+\.\d+ [MG]iB) total capacity")
 _START_OF_A_RUN = re.compile(r"^gpuhpc: .* starts on .*, restart \d+$", re.MULTILINE)
+_JOB_ANNOUNCED = re.compile(r"^local(?:rule|checkpoint) \S+:\n(?: {4}.*\n)+", re.MULTILINE)
 
 
 class Remedy(NamedTuple):
@@ -46,8 +48,9 @@ def describe_failure(record: Record, site: Site, rule_logs: Sequence[str] = ()) 
     if remedy := gpu_memory_remedy(record, site, [tail, *map(read_tail, rule_logs)]):
         lines.append(f"It {remedy.text}")
     if tail:
-        lines.append(f"The last lines of {record.log}:")
-        lines += [f"  | {line[:300]}" for line in _without_boilerplate(tail)[-_TAIL_LINES:]]
+        lines += _quoted(record.log, _without_boilerplate(tail)) or [f"Log: {record.log}"]
+        for path in rule_logs[:_RULE_LOGS]:
+            lines += _quoted(path, read_tail(path).splitlines())
     elif sent.runs.get(sent.restarts) and record.end_state == "FAILED":
         lines.append(f"There is nothing in {record.log}. Can the compute nodes write there?")
     return "\n".join(lines)
@@ -93,10 +96,16 @@ def gpu_mem_value(mib: int) -> str:
 
 
 def _without_boilerplate(log: str) -> list[str]:
-    """Snakemake's own report of a failure would push the program's words out of sight."""
+    """What Snakemake says before and after a job would push the program's words out of sight."""
+    log = _JOB_ANNOUNCED.split(_START_OF_A_RUN.split(log)[-1])[-1]
     own_words, marker, report = log.rpartition("RuleException:")
-    cause = report.partition("Error in rule")[0].splitlines()[:6]
-    return (own_words.splitlines() + cause[1:] if marker else log.splitlines()) or [""]
+    cause = re.split(r"(?:\[[^\n]*\]\n)?Error in rule", report)[0].splitlines()[:6]
+    return own_words.splitlines() + cause[1:] if marker else log.splitlines()
+
+
+def _quoted(path: str, lines: list[str]) -> list[str]:
+    shown = [f"  | {line[:300]}" for line in lines[-_TAIL_LINES:]]
+    return [f"The last lines of {path}:", *shown] if shown else []
 
 
 def _hints(record: Record) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The three lines that end every run."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 
@@ -14,7 +15,9 @@ def format_gpu_hours(gpu_seconds: float) -> str:
     return f"{hours:,.{0 if hours >= 100 or not hours else 1 if hours >= 1 else 3}f}"
 
 
-def summary_lines(records: Iterable[Record], now: float, since: float) -> list[str]:
+def summary_lines(
+    records: Iterable[Record], now: float, since: float, elsewhere: str = ""
+) -> list[str]:
     """`since` is when the run began. A job that it took over counts with all of its time."""
     phases: Counter[str] = Counter()
     gpu_seconds = preempted_seconds = 0.0
@@ -29,6 +32,7 @@ def summary_lines(records: Iterable[Record], now: float, since: float) -> list[s
                     preemptions += 1
                     survived += record.phase == Phase.SUCCEEDED
                     preempted_seconds += seconds
+    where = f" -d {shlex.quote(elsewhere)}" if elsewhere else ""
     order = (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED, "unfinished")
     outcomes = ", ".join(f"{phases[phase]} {phase}" for phase in order if phases[phase])
     jobs = f"{count_of(phases.total(), 'job')} in {format_seconds(max(0, now - since))}"
@@ -38,6 +42,6 @@ def summary_lines(records: Iterable[Record], now: float, since: float) -> list[s
         weathered += f" ({format_gpu_hours(preempted_seconds)} GPU-hours in preempted runs)"
     return [
         f"{jobs}: {outcomes}" if outcomes else jobs,
-        f"{format_gpu_hours(gpu_seconds)} GPU-hours; {weathered}",
-        "More: gpuhpc status, gpuhpc report [--html report.html]",
+        f"about {format_gpu_hours(gpu_seconds)} GPU-hours; {weathered}",
+        f"More: gpuhpc status{where}, gpuhpc report{where} [--html report.html]",
     ]

@@ -6,7 +6,7 @@ import re
 _MEANINGS = {
     r"^Priority": "other jobs are ahead of it",
     r"^Resources": "it is next, once enough is free",
-    r"^BeginTime": "Slurm makes it wait a little before it may start",
+    r"^BeginTime": "its earliest start, set by --begin or a requeue, has not come",
     r"^Dependency": "it depends on another job",
     r"requeued.*held|JobHoldMaxRequeue": "Slurm held it after a requeue",
     r"^JobHeldUser": "it is held; scontrol release frees it",

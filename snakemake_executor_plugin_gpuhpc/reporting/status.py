@@ -132,7 +132,7 @@ def _started_notes(
     record: Record, sent: Submission, run: Run, model: str | None, now: float
 ) -> list[str]:
     if record.phase in (Phase.FAILED, Phase.CANCELLED):
-        return [record.reason.partition("\n")[0]]
+        return [" ".join(record.reason.partition("\nOptions:")[0].split())[:400]]
     where = [run.node, f"{sent.gpus} x {model}" if model else ""]
     used = format_seconds(run.seconds(now)) if run.start else ""
     if record.phase == Phase.SUCCEEDED:
