@@ -1,4 +1,6 @@
 VENV := .venv
+# The tests start Python thousands of times.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 SLURM := munge mariadb-server slurmdbd slurmctld slurmd slurm-client \
@@ -13,7 +15,7 @@ BENCH := PYTHONPATH=tests python -m
 test: lint slurm
 	@scripts/need-packages $(TEST_TOOLS)
 	@scripts/need-deployment-tools .cache/tools
-	pytest -n $(WORKERS) $$([ -d .cache/tools ] || echo --ignore=tests/test_deployment.py)
+	pytest -n $(WORKERS) --dist worksteal $$([ -d .cache/tools ] || echo --ignore=tests/test_deployment.py)
 
 lint: $(VENV)/installed
 	ruff check .
