@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from ..slurm.commands import Commands, SlurmError
@@ -41,9 +42,10 @@ class Question(NamedTuple):
 def by_token(rows: Iterable[QueueRow]) -> dict[tuple[str, int | None], QueueRow]:
     """A job is ours by its token, never by its id: ids are recycled."""
     found = {}
+    tokens_in = cache(TOKEN.findall)
     for row in rows:
         index = row.job_id.partition("_")[2]
-        for token in TOKEN.findall(row.label):
+        for token in tokens_in(row.label):
             found[token, int(index) if index else None] = row
     return found
 

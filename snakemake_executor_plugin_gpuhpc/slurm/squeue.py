@@ -2,12 +2,15 @@
 
 import os
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from .commands import Commands, cluster_option
 from .states import epoch, node_list
 
 _SEPARATOR = "|~|"
+_JOB_ID = re.compile(r"\d+(_\d+)?")
+_RECENT_LINES = 64
 _FIELDS = (
     *("JobArrayID", "State", "Reason", "RestartCnt", "NodeList", "StartTime", "EndTime"),
     *("PreemptTime", "exit_code", "Partition", "Name", "Command"),
@@ -37,29 +40,33 @@ def query_queue(commands: Commands, cluster: str | None) -> list[QueueRow]:
 
 def parse_queue(text: str) -> list[QueueRow]:
     rows = []
+    parse_details = lru_cache(_RECENT_LINES)(_parse_details)  # an array's waiting tasks are alike
     for line in text.split("\n"):
-        cells = [cell.strip() for cell in line.split(_SEPARATOR, len(_FIELDS) - 2)]
-        if len(cells) < len(_FIELDS) - 1 or not re.fullmatch(r"\d+(_\d+)?", cells[0]):
-            continue  # a banner, or the cluster's name
-        job_id, state, reason, restarts, nodes, start, end, preempt, status, partition, label = (
-            cells
-        )
-        rows.append(
-            QueueRow(
-                job_id,
-                state,
-                "" if reason == "None" else reason,
-                int(restarts) if restarts.isdecimal() else 0,
-                node_list(nodes),
-                epoch(start),
-                epoch(end),
-                preempt[:1].isdecimal() and preempt != "0",
-                _exit_code(status),
-                partition,
-                label,
-            )
-        )
+        job_id, _, details = line.partition(_SEPARATOR)
+        # Anything else is a banner, or the cluster's name.
+        if _JOB_ID.fullmatch(job_id := job_id.strip()) and (row := parse_details(details)):
+            rows.append(QueueRow(job_id, *row[1:]))
     return rows
+
+
+def _parse_details(details: str) -> QueueRow | None:
+    cells = [cell.strip() for cell in details.split(_SEPARATOR, len(_FIELDS) - 3)]
+    if len(cells) < len(_FIELDS) - 2:
+        return None
+    state, reason, restarts, nodes, start, end, preempt, status, partition, label = cells
+    return QueueRow(
+        job_id="",
+        state=state,
+        reason="" if reason == "None" else reason,
+        restarts=int(restarts) if restarts.isdecimal() else 0,
+        nodes=node_list(nodes),
+        start=epoch(start),
+        end=epoch(end),
+        was_preempted=preempt[:1].isdecimal() and preempt != "0",
+        exit_code=_exit_code(status),
+        partition=partition,
+        label=label,
+    )
 
 
 def _exit_code(status: str) -> str:
