@@ -540,3 +540,19 @@ def test_cancel_lists_a_dead_controllers_jobs_as_json(lab):
     result = json.loads(lab.gpuhpc("cancel", "--json").stdout)
     assert [job["job_id"] for job in result["cancelled"]] == [run.job_id()]
     assert not result["surviving"] and not lab.queued()
+
+
+def test_reattaching_does_not_mark_outputs_incomplete_again(lab):
+    jobs(lab)
+    first = lab.start()
+    running(lab, first)
+    first.kill()
+    markers = lab.folder / ".snakemake" / "incomplete"
+    (marker,) = markers.iterdir()
+    marker.unlink()  # as the job does when it finishes while the new run builds its DAG
+    second = lab.restart()
+    second.says("re-attached")
+    assert not list(markers.iterdir())
+    lab.touch("go")
+    second.finish()
+    assert_each_ran_once(lab)

@@ -21,6 +21,7 @@ from ..jobs.failure import describe_failure
 from ..jobs.record import Phase, Record
 from ..jobs.script import ScriptWriter, Work
 from ..jobs.summary import summary_lines
+from ..jobs.supervisor import Offer
 from ..jobs.workspace import Workspace
 from ..runner.fingerprint import member_key
 from ..settings import ExecutorSettings
@@ -136,9 +137,11 @@ class Session:
             for note in dict.fromkeys((*need.request.notes, *notes)):
                 self._log.once(f"{title_of(job)}: {note}")
             record.earlier_starts = self._starts_before_retry.pop(record.fingerprint, 0)
-            self._executor.report_job_submission(info)
             work = Work(need.request, task, partial(self._report, info))
-            taken.append((record, work, partial(self._is_result_good, job)))
+            # Marking outputs incomplete is for fresh jobs only. One that is taken over may just
+            # have finished, and a kill before its verdict would then make the next run repeat it.
+            mark = partial(self._executor.report_job_submission, info)
+            taken.append(Offer(record, work, partial(self._is_result_good, job), mark))
         self._supervisor.take(taken)
         if len(taken) >= _MANY_JOBS:
             gc.freeze()

@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.scancel import cancel_ids
@@ -33,6 +34,13 @@ _SLOWEST_LISTING_SECONDS = 0.5
 _SBATCH_GRACE_SECONDS = 3
 _CANCEL_TIMEOUT_SECONDS = 10
 _FAULTS_IN_A_ROW = 10
+
+
+class Offer(NamedTuple):
+    record: Record
+    work: Work
+    is_result_good: Callable[[], bool]  # of a result that came while no controller ran
+    before_fresh_start: Callable[[], None]  # not called for a job that is taken over
 
 
 @dataclass
@@ -57,14 +65,12 @@ class Supervisor:
         for step in (self._submit, self._poll, self._listen):
             threading.Thread(target=self._repeat, args=(step,), daemon=True).start()
 
-    def take(self, jobs: Iterable[tuple[Record, Work, Callable[[], bool]]]) -> None:
-        """All at once, so that they can share an array.
-
-        The function says whether a result that came while no controller ran is still good.
-        """
+    def take(self, offers: Iterable[Offer]) -> None:
+        """All at once, so that they can share an array."""
         with self.ledger.transaction():
-            for record, work, is_result_good in jobs:
+            for record, work, is_result_good, before_fresh_start in offers:
                 if not self._inherit(record, work, is_result_good):
+                    before_fresh_start()
                     self.records[record.id] = record
                     self.ledger.add(record, work)
 
