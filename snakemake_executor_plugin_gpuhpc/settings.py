@@ -41,9 +41,11 @@ class ExecutorSettings(ExecutorSettingsBase):
     command_timeout: int = _flag(30, "Seconds to wait for a Slurm command's answer.")
 
     def __post_init__(self) -> None:
-        from .host.quirks import keep_fractions
+        from .host.quirks import allow_outputs_to_vanish, keep_fractions
 
-        keep_fractions()  # the only hook that runs before the Snakefile is read
+        # This is the only hook that runs before the Snakefile is read.
+        keep_fractions()
+        allow_outputs_to_vanish()
         self.started_in = os.getcwd()
         # This runs before --directory takes effect, while a relative path still means something.
         if self.site and os.path.exists(os.path.expanduser(self.site)):

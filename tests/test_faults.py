@@ -556,3 +556,25 @@ def test_reattaching_does_not_mark_outputs_incomplete_again(lab):
     lab.touch("go")
     second.finish()
     assert_each_ran_once(lab)
+
+
+def test_an_output_that_vanishes_while_the_dag_is_built_is_not_taken_for_protected(lab):
+    lab.write("half", "out")
+    lab.write("""
+        import os
+        rule all:
+            input: "out", "other"
+        rule work:
+            output: touch("out")
+            shell: "true"
+        def remove(wildcards):  # as a restarted job does, after Snakemake has listed the folder
+            if workflow.is_main_process and os.path.exists("out") and open("out").read():
+                os.unlink("out")
+            return []
+        rule other:
+            input: remove
+            output: touch("other")
+            shell: "true"
+    """)
+    lab.run("--forceall")
+    assert lab.has("out") and lab.read("out") == ""

@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Hashable, Iterator
@@ -11,7 +12,7 @@ from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
-from snakemake import resources
+from snakemake import io, resources
 from snakemake_interface_executor_plugins.settings import SharedFSUsage
 
 from ..errors import GpuhpcError
@@ -58,6 +59,17 @@ def keep_fractions() -> None:
         )
 
     resource.__init__ = keeping
+
+
+@cache
+def allow_outputs_to_vanish() -> None:
+    """A live job may remove its output while the DAG is built; Snakemake calls that protected."""
+    original = io._IOFile.protected
+
+    async def protected(file: Any) -> bool:
+        return bool(await original(file)) and os.path.lexists(file)
+
+    io._IOFile.protected = protected
 
 
 def keep_retries_of_preemptible_rules(workflow: Any) -> None:
