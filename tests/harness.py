@@ -191,6 +191,11 @@ class Workflow:
         rows = self.cluster.run("squeue", "-h", "-r", "-t", "PD,R,S", "-o", "%i %j").splitlines()
         return [row.split()[0] for row in rows if "sandbox-preemptor" not in row]
 
+    def left_behind(self):
+        """Queued jobs but for those that succeeded, whose exit file comes before Slurm's word."""
+        done = {record.current.job_id for record in self.records() if record.phase == "succeeded"}
+        return [job_id for job_id in self.queued() if job_id not in done]
+
     def occupy(self, *options):
         """Hold resources with a job that is not the workflow's."""
         argv = ["--parsable", "--output=/dev/null", "--time=600", *options, "--wrap=sleep 3600"]

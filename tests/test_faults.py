@@ -211,7 +211,7 @@ def test_a_job_that_can_never_start_fails_and_other_waits_are_explained(workflow
     run.says("later is waiting in the queue: BeginTime")
     lab.cluster.run("scontrol", "update", f"job={run.job_id('later')}", "StartTime=now")
     assert run.finish(1).count("waiting in the queue: BeginTime") == 1
-    assert lab.has("later") and not lab.queued()
+    assert lab.has("later") and not lab.left_behind()
 
 
 def test_a_log_that_cannot_be_opened_fails_the_job(lab):

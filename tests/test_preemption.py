@@ -123,7 +123,7 @@ def test_a_spent_budget_moves_the_job_to_a_safe_route(lab):
     lab.cluster.preempt(run.job_id())
     assert "moves to a non-preemptible route" in run.finish()
     assert [line.split()[2] for line in lab.lines("starts")] == ["requeue", "safe"]
-    assert not lab.queued()
+    assert not lab.left_behind()
 
 
 def test_a_spent_budget_fails_the_job_where_nothing_else_fits(lab):
