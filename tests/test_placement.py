@@ -238,11 +238,13 @@ def test_a_refusal_names_each_routes_own_limit(tmp_path):
 
 
 @pytest.mark.parametrize("base", ["racc2", "accre", "uantwerp"])
-def test_a_groups_own_nodes_are_reached_only_by_its_own_route(tmp_path, base):
+@pytest.mark.parametrize("named", ["[ours, spare]", "'ours, spare'"])
+def test_a_groups_own_nodes_are_reached_only_by_its_own_route(tmp_path, base, named):
     path = tmp_path / "site.yaml"
     path.write_text(
-        f"format: 1\nextends: {base}\nnodes: {{ours: {{model: h200, gpus: 4}}}}\n"
-        "routes: {ours: {partition: ours, nodes: [ours], max_time: 12h}}"
+        f"format: 1\nextends: {base}\n"
+        "nodes: {ours: {model: h200, gpus: 4}, spare: {model: b200}}\n"
+        f"routes: {{ours: {{partition: ours, nodes: {named}, max_time: 12h}}}}"
     )
     site = load_site(path)
     with pytest.raises(RequestError, match="ours route allows 12 h"):

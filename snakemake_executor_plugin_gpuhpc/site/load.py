@@ -98,15 +98,8 @@ def _kept_apart(merged: Entry, base: Entry, own: Entry) -> Entry:
         found = entry.value.get(key) if isinstance(entry.value, dict) else None
         return found.value if found and isinstance(found.value, dict) else {}
 
-    named = [
-        _mapping({"": plain(route)}, "").get("nodes") for route in section(own, "routes").values()
-    ]
-    claimed = {
-        n
-        for names in named
-        for n in (names if isinstance(names, list) else [names])
-        if isinstance(n, str)
-    }
+    own_routes = _mapping(plain(own), "routes").values()
+    claimed = {name for route in own_routes for name in _classes_named(route, "nodes")}
     private = claimed - section(base, "nodes").keys()
     shared = [
         Entry(name, own.file, own.line) for name in section(merged, "nodes") if name not in private
@@ -195,11 +188,16 @@ def _broken_references(data: object) -> Iterator[tuple[Location, str]]:
             if "qos" in route and "qos_by_time" in route:
                 yield (kind, name, "qos"), "cannot stand beside qos_by_time; keep one"
             for key in ("nodes", "min_gpus_per_node"):
-                named = route.get(key, [])
-                for node in map(str.strip, named.split(",")) if isinstance(named, str) else named:
-                    if isinstance(node, str) and node not in classes:
+                for node in _classes_named(route, key):
+                    if node not in classes:
                         hint = _did_you_mean(node, classes) or f"; there are {', '.join(classes)}"
                         yield (kind, name, key), f"no node class {node!r}{hint}"
+
+
+def _classes_named(route: object, key: str) -> list[str]:
+    named = route.get(key, []) if isinstance(route, dict) else []
+    names = map(str.strip, named.split(",")) if isinstance(named, str) else named
+    return [name for name in names if isinstance(name, str)]
 
 
 def _mapping(data: object, key: str) -> dict[str, object]:
