@@ -56,6 +56,11 @@ def format_mib(mib: float) -> str:
     return f"{round(mib / 1024, 1):g} GB" if mib >= 1024 else f"{mib:.0f} MB"
 
 
+def exact_size(mib: int) -> str:
+    """For files and resources. A size that was rounded up would rule out the card it stands for."""
+    return f"{mib // 1024}GB" if mib % 1024 == 0 else f"{mib}MB"
+
+
 def format_seconds(seconds: float) -> str:
     """The two largest units, such as '2 d 3 h' or '45 s'."""
     rest = round(seconds)

@@ -11,14 +11,14 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..jobs.cancel import cancel_records, disown
+from ..jobs.cancel import cancel_records
 from ..jobs.journal import Journal, read_controllers, read_open_entries, unsettled
 from ..jobs.lifecycle import close
 from ..jobs.record import CLOSED, IN_SLURM, Phase, Record
 from ..reporting.history import NOT_A_RUN, History, Job
 from ..units import count_of
-from .output import print_json
-from .status import add_directory, open_history, printable
+from .output import print_json, printable
+from .status import add_directory, open_history
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,10 +55,8 @@ def _cancel(args: argparse.Namespace) -> dict[str, list[Record]]:
     in_slurm = [job.record for job in orphans if job.record.phase in IN_SLURM]
     surviving = set()
     if not args.dry_run:
-        for record in in_slurm:
-            if record.current.job_id is None:
-                disown(history.workspace, record)
-        surviving = {record.id for record in cancel_records(history.commands, in_slurm)}
+        survivors = cancel_records(history.workspace, history.commands, in_slurm)
+        surviving = {record.id for record in survivors}
     for record in in_slurm:
         done = "would cancel" if args.dry_run else "cancelled"
         verb = "could not cancel" if record.id in surviving else done

@@ -11,6 +11,11 @@ from rich.table import Table
 _PIPE_WIDTH = 10_000
 
 
+def printable(text: str) -> str:
+    """A wildcard must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """On a terminal cells fold to fit; in a pipe each row is one line. Nothing is ever cut."""
     table = Table(box=None, pad_edge=False, header_style="bold")

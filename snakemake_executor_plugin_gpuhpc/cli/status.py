@@ -17,7 +17,7 @@ from pathlib import Path
 from ..reporting.history import History
 from ..reporting.status import STATES, Standing, standing_of
 from ..units import count_of
-from .output import print_json, print_table
+from .output import print_json, print_table, printable
 
 _ALWAYS_SHOWN = STATES[:5]
 _MOST_URGENT_FIRST = ("failed", "stranded", "preempted", "running", "waiting", "cancelled", "done")
@@ -38,11 +38,6 @@ def add_directory(parser: argparse.ArgumentParser) -> None:
 
 def open_history(args: argparse.Namespace) -> History:
     return History(args.directory, lambda message: print(f"warning: {message}", file=sys.stderr))
-
-
-def printable(text: str) -> str:
-    """A wildcard must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,10 +11,9 @@ from ..units import count_of
 from .cluster import Cluster, sacct_fault, survey
 from .drift import Finding, Leg, legs_of, route_drift, site_drift
 from .hardware import hardware_drift, nodes_of
-from .trials import Prober, Trial, is_inconclusive, words_of
+from .trials import SMALL_MIB, Prober, Trial, is_inconclusive, words_of
 
 _TOPICS = ("partitions", "types", "features", "hosts", "counts", "limits", "qos", "preemption")
-_SMALL_MIB = 100
 
 
 @dataclass
@@ -99,7 +98,7 @@ def _at_the_limits(trial: Trial) -> list[Trial]:
     route = trial.route
     times = [min(limit, route.max_time or limit) for limit in route.qos_by_time.values()]
     longest = [trial.asking(minutes=n) for n in times or filter(None, [route.max_time])]
-    return [trial, trial.asking(mem_mib=_SMALL_MIB), *longest]
+    return [trial, trial.asking(mem_mib=SMALL_MIB), *longest]
 
 
 def _sent(trial: Trial) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ..site.model import BaseRoute, Dialect, Site
 from ..slurm.sbatch import Answer, Outcome
-from .trials import Prober, Trial
+from .trials import SMALL_MIB, Prober, Trial
 
 AnyRoute = TypeVar("AnyRoute", bound=BaseRoute)
 
@@ -27,7 +27,6 @@ _SPELLINGS: tuple[dict[str, str], ...] = (
 # Elsewhere a job that asks for no GPU is accepted too, and then has none.
 _FOR_WHOLE_NODES = ({"gpu_flag": "none"}, {"gpu_flag": "none", **_BARE})
 _DEFAULT_MINUTES = 60
-_SMALL_MIB = 100
 _GIB = 1024
 
 
@@ -93,8 +92,8 @@ def with_cpu_flag(prober: Prober, trial: Trial) -> Trial:
 
 def memory_flag(prober: Prober, trial: Trial) -> str:
     """`trial` is an accepted job that names no memory."""
-    per_node = not prober.refuses(trial.asking(mem_mib=_SMALL_MIB))
-    per_core = not prober.refuses(trial.asking(mem_per_cpu_mib=_SMALL_MIB))
+    per_node = not prober.refuses(trial.asking(mem_mib=SMALL_MIB))
+    per_core = not prober.refuses(trial.asking(mem_per_cpu_mib=SMALL_MIB))
     if per_node:
         return "any" if per_core else "mem"
     return "mem-per-cpu" if per_core else "none"

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pydantic import BaseModel
 
 from ..site.profile import yaml_text
+from ..units import exact_size
 from .draft import Draft
 
 DOUBT = "CHECK"
@@ -88,7 +89,7 @@ def _value(key: str, value: object) -> str:
     if not isinstance(value, int):
         return yaml_text(str(value))
     if key in _SIZES:
-        return f"{value // 1024}GB" if value % 1024 == 0 else f"{value}MB"
+        return exact_size(value)
     if key in _TIMES:
         size, unit = next(u for u in ((1440, "d"), (60, "h"), (1, "m")) if value % u[0] == 0)
         return f"{value // size}{unit}"

@@ -14,11 +14,10 @@ from ..placement.groups import group_request
 from ..placement.place import AccountSource, Placement, place
 from ..placement.reading import read_request
 from ..placement.request import Request
-from ..placement.spellings import RESOURCES
+from ..placement.spellings import GPU_TOTALS, OUR_NAMES
 from ..settings import ExecutorSettings
 from ..site.model import Site
 
-_GPU_COUNTS = ("gpu", "gpus", "nvidia_gpu")
 _LAUNCHES_RANKS = re.compile(r"srun|mpirun|mpiexec|ibrun|ssh|pdsh|resources\.mpi|\.sh\b|params")
 # A job that does not fit without these will not fit once they are known.
 _ONLY_NARROW = {"mem_mb", "mem_mb_per_cpu", "mem_mb_per_gpu", "runtime", "gpu_mem", "gpu_mem_mb"}
@@ -97,7 +96,7 @@ class Needs:
             resources = resources_of(member)
             known = {name: v for name, v in resources.items() if not isinstance(v, TBDString)}
             unknown = resources.keys() - known.keys() - self._facts(member.rule)[0]
-            unknown = {name for name in unknown if name in RESOURCES or name == "slurm_extra"}
+            unknown = unknown.intersection(OUR_NAMES)
             is_certain &= unknown <= _ONLY_NARROW and not (unknown and "time_slice" in known)
             try:
                 requests[member] = self._read(member.rule, tuple(known.items()), frozenset(unknown))
@@ -113,9 +112,7 @@ class Needs:
             for member in stage:
                 pipelines[member.pipe_group or member].append(requests[member])
             stages.append(list(pipelines.values()))
-        gpu_cap = min(
-            (self._caps[name] for name in _GPU_COUNTS if name in self._caps), default=None
-        )
+        gpu_cap = min((self._caps[name] for name in GPU_TOTALS if name in self._caps), default=None)
         request = group_request(stages, self._site, gpu_cap, self._caps.get("_cores"))
         return Need(request, [(member, requests[member]) for member in job], is_certain)
 
@@ -167,7 +164,7 @@ class Needs:
         )
 
     def _notes(self, rule: Any, resources: Resources, request: Request) -> Iterator[str]:
-        for name in _GPU_COUNTS:
+        for name in GPU_TOTALS:
             cap, written = self._caps.get(name), self._facts(rule)[1].get(name)
             if cap is not None and isinstance(written, int) and written > cap:
                 yield f"--resources {name}={cap} shrinks it from {name}={written} to {cap}"

@@ -16,11 +16,11 @@ from snakemake import io, resources
 from snakemake_interface_executor_plugins.settings import SharedFSUsage
 
 from ..errors import GpuhpcError
-from ..placement.spellings import RESOURCES
+from ..placement.spellings import GPU_TOTALS, OUR_NAMES
 
 # What Snakemake itself schedules by, and may therefore go on adding up over a group.
-_COUNTED = {"gpu", "gpus", "nvidia_gpu", "mem_mb", "runtime"}
-_WHOLE = {"gpu", "gpus", "nvidia_gpu", "gpus_per_node", "gpus_per_task", "nodes", "tasks"}
+_COUNTED = {*GPU_TOTALS, "mem_mb", "runtime"}
+_WHOLE = {*GPU_TOTALS, "gpus_per_node", "gpus_per_task", "nodes", "tasks"}
 _CACHED_SIGNATURES = 1024
 _NEEDED_ON_NODES = {
     SharedFSUsage.PERSISTENCE,
@@ -28,6 +28,16 @@ _NEEDED_ON_NODES = {
     SharedFSUsage.SOURCES,
     SharedFSUsage.SOFTWARE_DEPLOYMENT,
 }
+
+
+@contextmanager
+def swapped(owner: object, name: str, stand_in: object) -> Iterator[None]:
+    original = inspect.getattr_static(owner, name)
+    setattr(owner, name, stand_in)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
 
 
 def refuse_what_cannot_work(workflow: Any) -> None:
@@ -87,8 +97,7 @@ def groups_may_differ() -> Iterator[None]:
     original = vars(resources.GroupResources)["basic_layered"]
 
     def is_ours(name: str, value: object) -> bool:
-        is_known = name in RESOURCES or name == "slurm_extra"
-        return is_known and (name not in _COUNTED or isinstance(value, str))
+        return name in OUR_NAMES and (name not in _COUNTED or isinstance(value, str))
 
     def stand_in(job: Any) -> SimpleNamespace:
         kept = {name: v for name, v in job.resources.items() if not is_ours(name, v)}
@@ -104,11 +113,8 @@ def groups_may_differ() -> Iterator[None]:
                     continue  # as Snakemake does for a member whose input comes from the group
         return original.__func__(cls, stages, *args, **kwargs)
 
-    resources.GroupResources.basic_layered = classmethod(basic_layered)
-    try:
+    with swapped(resources.GroupResources, "basic_layered", classmethod(basic_layered)):
         yield
-    finally:
-        resources.GroupResources.basic_layered = original
 
 
 @contextmanager
@@ -128,11 +134,8 @@ def quick_job_selection() -> Iterator[None]:
                 selected.append(job)
         return selected
 
-    original, greedy.select_jobs = greedy.select_jobs, select_jobs
-    try:
+    with swapped(greedy, "select_jobs", select_jobs):
         yield
-    finally:
-        greedy.select_jobs = original
 
 
 @contextmanager
@@ -146,11 +149,10 @@ def quick_resource_functions() -> Iterator[None]:
     def signature(function: Any, **options: Any) -> inspect.Signature:
         return (cached if isinstance(function, Hashable) else original)(function, **options)
 
-    inspect.signature = signature  # type: ignore[assignment]
     try:
-        yield
+        with swapped(inspect, "signature", signature):
+            yield
     finally:
-        inspect.signature = original
         if was_collecting:
             gc.enable()
 

@@ -19,7 +19,7 @@ from ..jobs.workspace import Workspace, log_path, new_record_id, safe_name
 from ..placement.groups import has_ranks
 from ..placement.request import Request
 from ..runner.fingerprint import (
-    code_digest,
+    Digests,
     digest,
     member_key,
     sources_digest,
@@ -29,6 +29,7 @@ from ..runner.fingerprint import (
 from ..runner.task import Member
 from ..settings import ExecutorSettings
 from .needs import Need, global_caps, name_of
+from .quirks import swapped
 
 _KEPT_WHEN_INTERRUPTED = ("update", "pipe", "service")
 
@@ -50,13 +51,10 @@ def _quoted_flag(
 
 def shared_arguments(workflow: Any) -> list[str]:
     """Snakemake's arguments that are the same in every job."""
-    original, spawn_jobs.format_cli_arg = spawn_jobs.format_cli_arg, _quoted_flag
-    try:
+    with swapped(spawn_jobs, "format_cli_arg", _quoted_flag):
         general = workflow.spawned_job_args_factory.general_args(
             executor_common_settings=workflow.executor_plugin.common_settings
         )
-    finally:
-        spawn_jobs.format_cli_arg = original
     # Snakemake shrinks a rule to these caps; the job must see the same figures.
     caps = [f"{name}={cap}" for name, cap in global_caps(workflow).items() if name[0] != "_"]
     return [
@@ -81,8 +79,8 @@ class Tasks:
 
     def describe(self, job: Any, need: Need) -> tuple[Record, dict[str, Any]]:
         digests = work_digests(member for member, _ in need.members)
-        first = need.members[-1][0]
-        wildcards = {name: str(value) for name, value in first.wildcards_dict.items()}
+        members = [self._member(member, each, digests[member]) for member, each in need.members]
+        wildcards = members[-1].wildcards
         record_id, request = new_record_id(), need.request
         if request not in self._request_digests:
             self._request_digests[request] = _request_digest(request)
@@ -90,8 +88,8 @@ class Tasks:
             id=record_id,
             rule=name_of(job),
             wildcards=wildcards,
-            members={member_key(member): work for member, work in digests.items()},
-            fingerprint=digest(sorted(digests.values())),
+            members={member_key(member): each.work for member, each in digests.items()},
+            fingerprint=digest(sorted(each.work for each in digests.values())),
             request_digest=self._request_digests[request],
             is_group=job.is_group(),
             attempt=job.attempt,
@@ -104,7 +102,6 @@ class Tasks:
         own = [f"--attempt={job.attempt}"]
         if job.is_group():
             own.append(f"--local-groupid={job.jobid}")
-        members = [self._member(member, each, digests[member]) for member, each in need.members]
         members[0] = replace(
             members[0],
             wait_for=[str(path) for path in job.get_wait_for_files()],
@@ -121,14 +118,14 @@ class Tasks:
             "measure": not self._settings.no_measure,
         }
 
-    def _member(self, job: Any, request: Request, fingerprint: str) -> Member:
+    def _member(self, job: Any, request: Request, digests: Digests) -> Member:
         key = member_key(job)
-        checkpoints = self._workspace.checkpoints / safe_name(key, job.rule.name) / fingerprint
+        checkpoints = self._workspace.checkpoints / safe_name(key, job.rule.name) / digests.work
         return Member(
             rule=job.rule.name,
             wildcards={name: str(value) for name, value in job.wildcards_dict.items()},
             checkpoint_dir=str(checkpoints),
-            code=code_digest(job),
+            code=digests.code,
             sources=sources_digest(job, self._source_stamps),
             outputs=[
                 os.path.abspath(path)

@@ -24,7 +24,10 @@ def disown(workspace: Workspace, record: Record) -> None:
 
 
 def cancel_records(
-    commands: Commands, records: Iterable[Record], trusted: Collection[str] = ()
+    workspace: Workspace,
+    commands: Commands,
+    records: Iterable[Record],
+    trusted: Collection[str] = (),
 ) -> list[Record]:
     """Returns the records whose jobs may still be alive.
 
@@ -32,6 +35,8 @@ def cancel_records(
     """
     by_cluster = defaultdict(list)
     for record in records:
+        if record.current.job_id is None:
+            disown(workspace, record)
         by_cluster[record.current.cluster].append(record)
     return [
         survivor

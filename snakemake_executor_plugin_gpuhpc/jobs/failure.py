@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..site.model import Site
-from ..units import format_mib, format_minutes, parse_mib
+from ..units import exact_size, format_mib, format_minutes, parse_mib
 from .cards import cards_holding, memory_of, models_of, possible_cards
 from .record import Record, Run
 
@@ -51,7 +51,7 @@ def describe_failure(record: Record, site: Site, rule_logs: Sequence[str] = ()) 
         lines += _quoted(record.log, _without_boilerplate(tail)) or [f"Log: {record.log}"]
         for path in rule_logs[:_RULE_LOGS]:
             lines += _quoted(path, read_tail(path).splitlines())
-    elif sent.runs.get(sent.restarts) and record.end_state == "FAILED":
+    elif sent.latest_run and record.end_state == "FAILED":
         lines.append(f"There is nothing in {record.log}. Can the compute nodes write there?")
     return "\n".join(lines)
 
@@ -65,7 +65,7 @@ def gpu_memory_remedy(record: Record, site: Site, logs: Iterable[str]) -> Remedy
     if not _OUT_OF_GPU_MEMORY.search(text):
         return None
     otherwise = "Use a smaller batch, or spread the model over more GPUs."
-    run = sent.runs.get(sent.restarts, Run())
+    run = sent.latest_run or Run()
     cards = [card for card in possible_cards(site, sent, run) if card.memory_mib]
     if not cards:
         return Remedy("ran out of GPU memory. Raise gpu_mem, or use a smaller batch.", {})
@@ -81,18 +81,13 @@ def gpu_memory_remedy(record: Record, site: Site, logs: Iterable[str]) -> Remedy
         return Remedy(f"{cause} No larger card on {site.name} takes this job. {otherwise}", {})
     size = format_mib(memory_of(larger[0]))
     models = models_of([fit for fit in larger if memory_of(fit) == memory_of(larger[0])])
-    resources = {"gpu_mem": gpu_mem_value(memory_of(larger[0])), "gpu_model": ",".join(models)}
+    resources = {"gpu_mem": exact_size(memory_of(larger[0])), "gpu_model": ",".join(models)}
     where = ", on a preemptible route" if larger[0].way.route.preemptible else ""
     return Remedy(
         f"{cause} The next larger card on {site.name} is the {' or '.join(models)} ({size}{where}):"
         f' ask for gpu_mem="{resources["gpu_mem"]}", in place of any gpu_model.',
         resources,
     )
-
-
-def gpu_mem_value(mib: int) -> str:
-    """Never rounded up, or it would rule out the very card that it stands for."""
-    return f"{mib // 1024}GB" if mib % 1024 == 0 else f"{mib}MB"
 
 
 def _without_boilerplate(log: str) -> list[str]:

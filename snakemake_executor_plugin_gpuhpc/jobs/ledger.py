@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from ..placement.place import Placement
 from .journal import Journal
 from .lifecycle import awaits_verdict
 from .notices import task_name
@@ -25,7 +26,7 @@ class Log(Protocol):
     def once(self, message: str) -> None: ...
 
 
-def lane_of(sent: Submission) -> LaneKey:
+def lane_of(sent: Submission | Placement) -> LaneKey:
     return sent.cluster, sent.partition, sent.qos, sent.route
 
 
@@ -108,7 +109,7 @@ class Ledger:
 
 
 def _has_exited(record: Record) -> bool:
-    run = record.current.runs.get(record.current.restarts) if record.submissions else None
+    run = record.current.latest_run if record.submissions else None
     return run is not None and run.exit_code is not None
 
 

@@ -48,7 +48,7 @@ def awaits_verdict(record: Record) -> bool:
     """Whether the next poll is likely to settle something, and so should come soon."""
     if record.phase not in IN_SLURM:
         return False
-    run = record.current.runs.get(record.current.restarts)
+    run = record.current.latest_run
     has_ended = run is not None and (bool(run.warning) or run.exit_code is not None)
     return record.phase != Phase.ACTIVE or record.is_inherited or record.doubts > 0 or has_ended
 
@@ -59,7 +59,7 @@ def stop(record: Record, then: Phase, reason: str) -> None:
 
 
 def close(record: Record, phase: Phase, now: float, reason: str = "") -> None:
-    if record.submissions and (run := record.current.runs.get(record.current.restarts)):
+    if record.submissions and (run := record.current.latest_run):
         run.outcome = run.outcome or phase.value
         run.end = run.end or (now if run.start else None)
     record.phase, record.ended, record.reason = phase, now, reason
@@ -254,7 +254,7 @@ def _missing(record: Record, seen: Observation, now: float, policy: Policy) -> l
     if submission.refusal and not was_found:
         close(record, Phase.FAILED, now, submission.refusal)
         return [Event(Kind.DISOWN)]
-    run = submission.runs.get(submission.restarts)
+    run = submission.latest_run
     if (run and run.exit_code is not None) or (record.phase == Phase.STOPPING and was_found):
         return _ended(record, "FAILED", None, None, now, policy)
     is_blind = seen.history is None and was_found
@@ -330,7 +330,7 @@ def _move_on(record: Record, phase: Phase, now: float) -> None:
         close(record, phase, now, record.reason)
         return
     submission = record.current
-    last = submission.runs.get(submission.restarts)
+    last = submission.latest_run
     if last and last.start:
         last.end, last.outcome = last.end or now, last.outcome or Phase.CANCELLED.value
     record.earlier_starts += submission.restarts + bool(last and last.start)

@@ -65,6 +65,11 @@ class Submission:
     runs: dict[int, Run] = field(default_factory=dict)  # by Slurm's restart count
     refusal: str = ""  # sbatch's unclear reply, which stands if the job is not found
 
+    @property
+    def latest_run(self) -> Run | None:
+        """Of the present restart, if anything is known of it."""
+        return self.runs.get(self.restarts)
+
     def run(self, restart: int | None = None) -> Run:
         return self.runs.setdefault(self.restarts if restart is None else restart, Run())
 

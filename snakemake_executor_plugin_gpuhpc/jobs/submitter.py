@@ -14,7 +14,7 @@ from ..site.model import Site
 from ..slurm.commands import Commands
 from ..slurm.sbatch import Answer, Outcome, submit
 from .chooser import Chooser
-from .ledger import LaneKey, Ledger, Log
+from .ledger import LaneKey, Ledger, Log, lane_of
 from .lifecycle import close
 from .pacing import Lane
 from .record import IN_SLURM, Phase, Record, Submission
@@ -24,10 +24,6 @@ from .workspace import new_token
 Placer = Callable[[Request], Sequence[Placement]]
 _CALLS_IN_A_TURN = 50
 _NO_JOB_WAS_MADE = (Outcome.CAPPED, Outcome.BUSY, Outcome.ARRAY_TOO_LARGE)
-
-
-def _lane_key(placement: Placement) -> LaneKey:
-    return placement.cluster, placement.partition, placement.qos, placement.route
 
 
 @dataclass
@@ -82,14 +78,14 @@ class Submitter:
     def _lane(self, placement: Placement) -> Lane:
         may_array = self.use_arrays and self.site.arrays and self.writer.can_write_arrays
         limit = self.site.max_array_size if may_array else 1
-        return self._lanes.setdefault(_lane_key(placement), Lane(self.longest_rest, limit))
+        return self._lanes.setdefault(lane_of(placement), Lane(self.longest_rest, limit))
 
     def _room(self, placement: Placement) -> int:
         with self.ledger.lock:
             active = self.ledger.active_in_lane
             on_route = sum(count for key, count in active.items() if key[-1] == placement.route)
             caps = ((placement.max_submit, on_route), (self.site.max_submit, active.total()))
-            room = self._lane(placement).room(active[_lane_key(placement)], time.monotonic())
+            room = self._lane(placement).room(active[lane_of(placement)], time.monotonic())
         return max(0, min([room, *(cap - used for cap, used in caps if cap)]))
 
     def _submit_some(self, request: Request, records: list[Record]) -> int:
@@ -151,7 +147,7 @@ class Submitter:
         if outcome == Outcome.NO_ACCESS:
             may_retry = self.chooser.refuse(placement, placements)
         elif outcome == Outcome.CAPPED:
-            lane.capped(size, self.ledger.active_in_lane[_lane_key(placement)] - size, now)
+            lane.capped(size, self.ledger.active_in_lane[lane_of(placement)] - size, now)
             self.log.once("a submit cap is reached; further jobs wait here for room")
         elif outcome == Outcome.ARRAY_TOO_LARGE:
             lane.array_limit = max(1, size // 2)

@@ -89,12 +89,9 @@ class Supervisor:
             ledger.lock.wait_for(lambda: ledger.being_sent is None, _SBATCH_GRACE_SECONDS)
             own = list(ledger.in_slurm.values())
             old = self.inheritance.unclaimed(needed=True)
-        for record in own:
-            if record.current.job_id is None:
-                disown(self.workspace, record)
         commands = Commands(timeout=min(self.commands.timeout, _CANCEL_TIMEOUT_SECONDS))
         trusted = {record.id for record in own if not record.is_inherited}
-        survivors = cancel_records(commands, [*own, *old], trusted)
+        survivors = cancel_records(self.workspace, commands, [*own, *old], trusted)
         surviving = {record.id for record in survivors}
         with ledger.transaction():
             for record in old:
@@ -236,7 +233,7 @@ class Supervisor:
             work = self.ledger.work.pop(record.id, None)
             self._verdicts_given.add(record.id)
         if record.submissions and record.end_state in ("", "FAILED"):
-            run = record.current.runs.get(record.current.restarts)
+            run = record.current.latest_run
             if run and run.node and record.phase != Phase.CANCELLED:
                 succeeded = record.phase == Phase.SUCCEEDED
                 self.submitter.chooser.job_ended(record.rule, run.node, succeeded=succeeded)

@@ -54,10 +54,9 @@ def _gres(value: object) -> Facts:
             yield "other_gres", (entry,)
 
 
+GPU_TOTALS = ("gpu", "gpus", "nvidia_gpu")
 RESOURCES: dict[str, Callable[[object], Facts]] = {
-    "gpu": _gpus("gpus"),
-    "gpus": _gpus("gpus"),
-    "nvidia_gpu": _gpus("gpus"),
+    **dict.fromkeys(GPU_TOTALS, _gpus("gpus")),
     "gpus_per_node": _gpus("gpus_per_node"),
     "gpus_per_task": _gpus("gpus_per_task"),
     "gres": _gres,
@@ -91,6 +90,7 @@ RESOURCES: dict[str, Callable[[object], Facts]] = {
     "cluster": _one("cluster", values.cluster),
     "slurm_cluster": _one("cluster", values.cluster),
 }
+OUR_NAMES = (*RESOURCES, "slurm_extra")
 # Snakemake derives mem_mb from these, but not in every version.
 _OTHER_MEMORY = ("mem_mib", "mem")
 _HONOURED_NEAR_MISSES = {
@@ -204,7 +204,7 @@ def read_spellings(
         is_near_miss = name in _HONOURED_NEAR_MISSES
         if value is None or (name in memories and name != memory):
             continue
-        if name in RESOURCES or name in ("slurm_extra", memory) or is_near_miss:
+        if name in OUR_NAMES or name == memory or is_near_miss:
             weight = Weight.NEAR_MISS if is_near_miss else Weight.STATED
             weight = Weight.DEFAULT if name in defaulted else weight
             try:
@@ -226,5 +226,5 @@ def read_spellings(
 def _meant_by(name: str) -> str | None:
     if name.startswith("_") or name in _SNAKEMAKES_OWN:
         return None
-    close = difflib.get_close_matches(name.lower(), [*RESOURCES, "slurm_extra"], n=1, cutoff=0.8)
+    close = difflib.get_close_matches(name.lower(), OUR_NAMES, n=1, cutoff=0.8)
     return _UNSAFE_NEAR_MISSES.get(name) or next(iter(close), None)

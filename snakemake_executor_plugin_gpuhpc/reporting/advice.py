@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..jobs.cards import cards_holding, memory_of, models_of
-from ..jobs.failure import gpu_mem_value, gpu_memory_remedy, read_tail
+from ..jobs.failure import gpu_memory_remedy, read_tail
 from ..jobs.record import CLOSED, Phase
-from ..units import count_of, format_mib, format_minutes, format_seconds
+from ..units import count_of, exact_size, format_mib, format_minutes, format_seconds
 from .stints import GpuUse, Stint, Usage
 
 _SAMPLES_FOR_A_JOB = 6
@@ -132,7 +132,7 @@ def _smaller_card(rule: str, measured: Sequence[Usage], runs: Sequence[Stint]) -
     smaller = [fit for fit in fits if memory_of(fit) < (card.memory_mib or 0)]
     if not smaller:
         return None
-    size = gpu_mem_value(memory_of(smaller[0]))
+    size = exact_size(memory_of(smaller[0]))
     text = (
         f"{rule} peaked at {format_mib(peak)} on the {format_mib(card.memory_mib or 0)} "
         f'{card.model} in {count_of(len(measured), "job")}: gpu_mem="{size}" also fits the '

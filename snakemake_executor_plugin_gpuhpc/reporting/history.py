@@ -18,6 +18,7 @@ from ..jobs.survey import Question, Survey
 from ..jobs.workspace import Workspace
 from ..site.model import NodeClass, Site
 from ..slurm.commands import Commands, SlurmError
+from ..slurm.hostlist import expand_names
 from ..slurm.usage import query_node_tags
 
 POLL_SECONDS = 60
@@ -90,7 +91,7 @@ class History:
         """The nodes are looked up only if nothing else tells, and then once."""
         cards = possible_cards(job.site, sent, run, [gpu_type])
         if run.node and len({card.model for card in cards}) > 1:
-            tags = self._tags_on(sent.cluster).get(_first_node(run.node), ())
+            tags = self._tags_on(sent.cluster).get(expand_names(run.node)[0], ())
             cards = possible_cards(job.site, sent, run, [gpu_type, *tags])
         return cards
 
@@ -149,12 +150,3 @@ def _sizes(controllers: Iterable[Controller]) -> list[tuple[Path, int]] | None:
         return [(each.path, each.path.stat().st_size) for each in controllers]
     except FileNotFoundError:
         return None
-
-
-def _first_node(nodes: str) -> str:
-    """gpu[03-05,07],x as gpu03."""
-    head, bracket, rest = nodes.partition("[")
-    if "," in head or not bracket:
-        return head.partition(",")[0]
-    spans, _, tail = rest.partition("]")
-    return _first_node(head + spans.partition(",")[0].partition("-")[0] + tail)

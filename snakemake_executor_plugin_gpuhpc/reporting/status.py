@@ -58,7 +58,7 @@ def standing_of(job: Job, history: History, now: float) -> Standing:
     record, state = job.record, state_of(job)
     is_unsent = record.phase == Phase.WAITING or not record.submissions
     sent = _NO_SUBMISSION if is_unsent else record.current
-    run = sent.runs.get(sent.restarts, Run())
+    run = sent.latest_run or Run()
     is_pending = state in ("waiting", "preempted")
     expected = sent.expected_start if is_pending and (sent.expected_start or 0) > now else None
     model = history.model(job, sent, run)
@@ -110,7 +110,7 @@ def _why(record: Record) -> str:
 
 
 def _is_on_a_node(sent: Submission) -> bool:
-    run = sent.runs.get(sent.restarts)
+    run = sent.latest_run
     return bool(run and run.start and not run.outcome and sent.state not in WAITING)
 
 

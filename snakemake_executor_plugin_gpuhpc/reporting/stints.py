@@ -7,13 +7,13 @@ from typing import Any
 
 from ..jobs.cards import model_name
 from ..jobs.record import IN_SLURM, Run, Submission
+from ..runner import sentinel
 from ..site.model import NodeClass
 from ..slurm.commands import SlurmError
 from ..slurm.states import INTERRUPTED
 from ..slurm.usage import Allocation, query_usage
 from .history import History, Job
 
-_SENTINEL = "gpuhpc-sentinel"
 _SLURM_SAMPLE_SECONDS = 30  # JobAcctGatherFrequency's default
 
 Accounts = Mapping[tuple[str | None, str | None], Sequence[Allocation]]  # by cluster and job id
@@ -161,7 +161,7 @@ def _most(*values: float | None) -> float | None:
 
 def _own_steps(row: Allocation) -> list[float]:
     """The memory of each step that the rule started."""
-    return [s.rss_mib or 0 for s in row.steps if s.id.isdecimal() and s.name != _SENTINEL]
+    return [s.rss_mib or 0 for s in row.steps if s.id.isdecimal() and s.name != sentinel.STEP_NAME]
 
 
 def _rss_mib(row: Allocation) -> float:
@@ -191,7 +191,7 @@ def _was_busy(device: Mapping[str, Any]) -> bool:
 
 
 def _accounted(row: Allocation, gpus: int) -> GpuUse | None:
-    steps = [step for step in row.steps if step.name != _SENTINEL]
+    steps = [step for step in row.steps if step.name != sentinel.STEP_NAME]
     busy = [step.gpu_utilisation for step in steps if step.gpu_utilisation is not None]
     memory = _most(*(step.gpu_mib for step in steps))
     if not busy and memory is None:

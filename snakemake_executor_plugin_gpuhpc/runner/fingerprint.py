@@ -12,13 +12,18 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from snakemake.io import is_flagged
 
 # These may change between attempts at the same work, or are digested by other means.
 _NOT_CODE = {"input", "output", "log", "params", "wildcards", "threads", "resources", "jobid"}
 _UNSTEADY = {"resources", "threads", "attempt"}
+
+
+class Digests(NamedTuple):
+    code: str
+    work: str  # the code together with its inputs
 
 
 def digest(*parts: object) -> str:
@@ -29,19 +34,20 @@ def member_key(job: Any) -> str:
     return digest(job.rule.name, job.wildcards_dict)
 
 
-def work_digests(jobs: Iterable[Any]) -> dict[Any, str]:
+def work_digests(jobs: Iterable[Any]) -> dict[Any, Digests]:
     """A member of a group is judged by the members before it, whose outputs may not exist yet.
 
     So its digest is the same before and after they have run.
     """
-    digests: dict[Any, str] = {}
+    digests: dict[Any, Digests] = {}
 
-    def visit(job: Any) -> str:
+    def visit(job: Any) -> Digests:
         if job not in digests:
             inside = _made_in_group(job)
             made = {path for paths in inside.values() for path in paths}
             stamps = _stamps(path for path in job.input if path not in made)
-            digests[job] = digest(code_digest(job), stamps, sorted(map(visit, inside)))
+            code, before = code_digest(job), sorted(visit(each).work for each in inside)
+            digests[job] = Digests(code, digest(code, stamps, before))
         return digests[job]
 
     return {job: visit(job) for job in jobs}

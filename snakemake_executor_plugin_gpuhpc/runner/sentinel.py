@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 
+STEP_NAME = "gpuhpc-sentinel"
 _LISTEN = 'trap "echo warned; exit" TERM USR1 USR2; read _'
 _FINDS_THE_JOB = {"SLURM_JOB_ID", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}
 _FAREWELL_SECONDS = 2
@@ -16,7 +17,7 @@ class Sentinel:
         node = os.environ.get("SLURMD_NODENAME")
         argv = [
             *("srun", "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1", "--gres=none"),
-            *("--mpi=none", "--cpu-bind=none", "--quiet", "--job-name=gpuhpc-sentinel"),
+            *("--mpi=none", "--cpu-bind=none", "--quiet", f"--job-name={STEP_NAME}"),
             *([f"--nodelist={node}"] if node else []),
             *("/bin/sh", "-c", _LISTEN),
         ]
