@@ -16,6 +16,7 @@ from .programs import SandboxError
 SLURM_CONF = "slurm.conf"
 REGISTRATION_CONF = "registration.conf"
 MUNGE_SOCKET = "munge.sock"
+DATABASE = "gpuhpc_sandbox"
 DATABASE_SOCKET = "mariadb.sock"
 # Below the range from which Linux numbers outgoing connections.
 _PORTS = range(10_000, 32_000)
@@ -114,8 +115,8 @@ def write_configuration(layout: Layout, directory: Path) -> None:
         "PidFile": f"{directory}/slurmdbd.pid",
         "StorageType": "accounting_storage/mysql",
         "StorageHost": "localhost",  # to MariaDB's library this means the unix socket
-        "StorageUser": "gpuhpc_sandbox",
-        "StorageLoc": "gpuhpc_sandbox",
+        "StorageUser": DATABASE,
+        "StorageLoc": DATABASE,
     }
     files = {
         SLURM_CONF: [*_lines(*settings), *placed_nodes, *layout.partitions, *layout.extra_lines],

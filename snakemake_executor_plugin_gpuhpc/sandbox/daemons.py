@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..slurm.commands import Commands
 from .config import (
+    DATABASE,
     DATABASE_SOCKET,
     MUNGE_SOCKET,
     REGISTRATION_CONF,
@@ -78,6 +79,8 @@ class Daemons:
         self._run_to_end(
             "mariadb-install-db", *database, "--skip-test-db", "--force", *_DATABASE_TUNING
         )
+        # Left to make it, slurmdbd reuses a failed connection, which MariaDB 11.8's library breaks.
+        (here / "db" / DATABASE).mkdir()
         self._start(
             "mariadbd",
             *("mariadbd", *database, *_DATABASE_TUNING),
