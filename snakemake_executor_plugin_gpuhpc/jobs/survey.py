@@ -135,6 +135,7 @@ class Survey:
         return queue
 
     def _failed(self, command: str, message: str) -> None:
-        if command not in self._failing:
+        # The end of the run cuts off a query in flight, which is no fault of Slurm's.
+        if command not in self._failing and not self._commands.is_stopped:
             self._failing.add(command)
             self._warn(message)

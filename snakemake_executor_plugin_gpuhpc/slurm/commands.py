@@ -62,14 +62,14 @@ class Commands:
         self.environment = clean_environment(os.environ if environment is None else environment)
         self.timeout = timeout
         self._running: set[subprocess.Popen[str]] = set()
-        self._stopped = False
+        self.is_stopped = False
         self._lock = threading.Lock()
 
     def run(self, argv: Sequence[str], *, for_job: Mapping[str, str] | None = None) -> Reply:
         """With `for_job`, the environment is one that a job will inherit, plus those variables."""
         parsable = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
         with self._lock:
-            if self._stopped:
+            if self.is_stopped:
                 raise SlurmError(f"{argv[0]} was not run: the run is ending")
             try:
                 process = subprocess.Popen(
@@ -103,13 +103,14 @@ class Commands:
         reply = self.run(argv)
         if reply.code != 0:
             last_line = reply.stderr.strip().rpartition("\n")[2]
-            raise SlurmError(f"{argv[0]} failed: {last_line or f'exit code {reply.code}'}")
+            ending = "it was killed" if reply.code is None else f"exit code {reply.code}"
+            raise SlurmError(f"{argv[0]} failed: {last_line or ending}")
         return reply.stdout
 
     def stop(self) -> None:
         """End the commands that are running, and refuse further ones."""
         with self._lock:
-            self._stopped = True
+            self.is_stopped = True
             for process in self._running:
                 _kill(process)
 
