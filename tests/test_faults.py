@@ -486,6 +486,21 @@ def test_a_time_out_names_the_resource_to_raise(lab):
     assert "ended as TIMEOUT on a100-" in text and "Raise runtime (now 1 min)" in text
 
 
+def test_running_out_of_memory_names_the_resource_to_raise(workflow_on):
+    lab = workflow_on(LAB, JobAcctGatherParams="OverMemoryKill", JobAcctGatherFrequency="1")
+    hoard = "python -c 'import time; held = bytes([1]) * 400_000_000; time.sleep(600)'"
+    jobs(lab, resources="mem_mb=300", gated=False, then=hoard)
+    assert "ran out of memory: raise mem_mb (now 300 MB)" in lab.run(code=1)
+
+
+def test_a_kill_that_only_the_state_explains_names_the_resource_to_raise(lab):
+    for command in ("sacct", "squeue"):  # the state that a cluster with cgroups reports
+        lab.wrap(command, 'real "$@" | sed s/FAILED/OUT_OF_MEMORY/; exit 0')
+    jobs(lab, resources="mem_mb=300", gated=False, then="exit 1")
+    text = lab.run(code=1)
+    assert "ended as OUT_OF_MEMORY" in text and "ran out of memory: raise mem_mb" in text
+
+
 def test_a_node_on_which_a_rule_only_fails_is_avoided(lab):
     # Four jobs land on each node. Those on the bad one fail once the others have been seen to end.
     bad = f"[ $SLURMD_NODENAME != a100-1 ] || ({until('fail')}; exit 1)"
@@ -510,7 +525,7 @@ def test_sbatch_is_not_kept_waiting_by_a_poll_that_hangs(lab):
             output: touch("first")
             shell: "{until("inside")}"
     """)
-    lab.run("--gpuhpc-command-timeout=600")
+    assert "sacct failed" not in lab.run("--gpuhpc-command-timeout=600")
     assert lab.has("second")
 
 

@@ -20,6 +20,9 @@ _OUT_OF_GPU_MEMORY = re.compile(
     r"|(?:torch|cuda|memory)\.OutOfMemoryError|Allocation on device \d+ would exceed"
     r"|OOM when allocating tensor.{0,300}GPU|RESOURCE_EXHAUSTED: Out of memory"
 )
+# Without cgroups, or if only a step was killed, Slurm's state for it is a plain FAILED.
+_OUT_OF_RAM = re.compile(r"error: .*(?:[Ee]xceeded (?:job )?memory limit|oom[-_]kill)")
+_KILLED = re.compile(r"exit code 137|\(signal 9\)")
 _CAPACITY = re.compile(r"total capaci?ty of (\d+\.\d+ [MG]iB)|\b(\d+\.\d+ [MG]iB) total capacity")
 _START_OF_A_RUN = re.compile(r"^gpuhpc: .* starts on .*, restart \d+$", re.MULTILINE)
 _JOB_ANNOUNCED = re.compile(r"^local(?:rule|checkpoint) \S+:\n(?: {4}.*\n)+", re.MULTILINE)
@@ -44,7 +47,7 @@ def describe_failure(record: Record, site: Site, rule_logs: Sequence[str] = ()) 
     if not (sent and sent.job_id):
         return f"{record.label} {record.reason}"
     tail = read_tail(record.log)
-    lines = [f"{record.label}, Slurm job {sent.job_id}, {record.reason}", *_hints(record)]
+    lines = [f"{record.label}, Slurm job {sent.job_id}, {record.reason}", *_hints(record, tail)]
     if remedy := gpu_memory_remedy(record, site, [tail, *map(read_tail, rule_logs)]):
         lines.append(f"It {remedy.text}")
     if tail:
@@ -61,7 +64,7 @@ def gpu_memory_remedy(record: Record, site: Site, logs: Iterable[str]) -> Remedy
     sent = record.current
     if not sent.gpus or record.end_state != "FAILED":
         return None
-    text = "\n".join(_START_OF_A_RUN.split(log)[-1] for log in logs)
+    text = "\n".join(map(_last_run, logs))
     if not _OUT_OF_GPU_MEMORY.search(text):
         return None
     otherwise = "Use a smaller batch, or spread the model over more GPUs."
@@ -90,9 +93,13 @@ def gpu_memory_remedy(record: Record, site: Site, logs: Iterable[str]) -> Remedy
     )
 
 
+def _last_run(log: str) -> str:
+    return _START_OF_A_RUN.split(log)[-1]
+
+
 def _without_boilerplate(log: str) -> list[str]:
     """What Snakemake says before and after a job would push the program's words out of sight."""
-    log = _JOB_ANNOUNCED.split(_START_OF_A_RUN.split(log)[-1])[-1]
+    log = _JOB_ANNOUNCED.split(_last_run(log))[-1]
     own_words, marker, report = log.rpartition("RuleException:")
     cause = re.split(r"(?:\[[^\n]*\]\n)?Error in rule", report)[0].splitlines()[:6]
     return own_words.splitlines() + cause[1:] if marker else log.splitlines()
@@ -103,13 +110,16 @@ def _quoted(path: str, lines: list[str]) -> list[str]:
     return [f"The last lines of {path}:", *shown] if shown else []
 
 
-def _hints(record: Record) -> Iterator[str]:
+def _hints(record: Record, log: str) -> Iterator[str]:
     sent = record.current
     if record.end_state == "TIMEOUT":
         had = record.runtime or sent.minutes
         limit = f"now {format_minutes(had)}" if had else "now the site's default"
         slices = "" if record.resumable else ", or add resumable=True if it keeps checkpoints"
         yield f"Raise runtime ({limit}){slices}."
-    elif record.end_state == "OUT_OF_MEMORY" or "exit code 137" in record.reason:
-        limit = f"now {format_mib(sent.mem_mib)}" if sent.mem_mib else "now the site's default"
+        return
+    limit = f"now {format_mib(sent.mem_mib)}" if sent.mem_mib else "now the site's default"
+    if record.end_state == "OUT_OF_MEMORY" or _OUT_OF_RAM.search(_last_run(log)):
+        yield f"It ran out of memory: raise mem_mb ({limit})."
+    elif record.end_state == "FAILED" and _KILLED.search(record.reason):
         yield f"If it was killed for its memory, raise mem_mb ({limit})."
