@@ -1,8 +1,10 @@
 """gpuhpc status and gpuhpc cancel, with a live controller and with a dead one."""
 
 import json
+import os
 import re
 import subprocess
+import termios
 import time
 
 from harness import BIN, until, wait_for
@@ -83,6 +85,46 @@ def test_status_and_cancel_through_a_controllers_death(lab, monkeypatch):
 
     text = lab.restart("succeeds").finish()
     assert lab.lines("starts").count("succeeds") == 1 and "an earlier run left" not in text
+
+
+def test_cancel_spares_a_live_run_in_the_same_folder(lab):
+    lab.write(f"""
+        rule work:
+            output: touch("{{name}}")
+            shell: "{until("go")}"
+    """)
+    dead = lab.start("orphan")
+    orphan = dead.job_id()
+    dead.kill()
+    live = lab.restart("wanted")
+    wanted = live.job_id()
+    said = lab.gpuhpc("cancel").stdout
+    assert f"cancelled {orphan}" in said and "Another Snakemake is running" in said
+    assert lab.queued() == [wanted]
+    lab.touch("go")
+    live.finish()
+    lab.gpuhpc("cancel")
+    listed = json.loads(lab.gpuhpc("status", "--all", "--json").stdout)["jobs"]
+    assert [job["state"] for job in listed] == ["cancelled", "done"]
+
+
+def test_watch_redraws_a_terminal_and_fits_it(tmp_path):
+    records = [finished("train", seconds=(30, 0), phase=Phase.WAITING) for _ in range(50)]
+    journal = write_journal(tmp_path, records)
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    argv = [BIN / "gpuhpc", "status", "--watch", "-d", tmp_path]
+    with subprocess.Popen(argv, stdout=terminal, env={"PATH": str(tmp_path)}) as watch:
+        os.close(terminal)
+        try:
+            shown = b""
+            while shown.count(b"\x1b[H\x1b[J") < 2:
+                shown += os.read(screen, 4096)
+        finally:
+            journal.close(is_settled=True)
+    os.close(screen)
+    frame = shown.split(b"\x1b[H\x1b[J")[1].decode()
+    assert watch.returncode == 0 and "more; --all lists them" in frame and frame.count("\n") < 24
 
 
 def test_watch_tells_each_change_and_ends_with_the_run(tmp_path):
