@@ -74,6 +74,18 @@ def test_arrays_can_be_bounded_or_turned_off(lab, site_line, flags, submissions)
     assert len(lab.submissions()) == submissions
 
 
+@pytest.mark.parametrize(("rules", "submissions"), [(3, 3), (4, 1)])
+def test_many_rules_with_one_request_share_an_array(lab, rules, submissions):
+    names = [f"step{number}" for number in range(rules)]
+    rule = "rule {0}:\n    output: '{0}'\n    shell: 'echo {0} | tee {0}'\n"
+    lab.write(f"rule all:\n    input: {names}\n" + "".join(map(rule.format, names)))
+    text = lab.run()
+    assert len(lab.submissions()) == submissions
+    for record in lab.records():
+        assert record.rule in lab.lines(record.log) and f"{record.rule}: sbatch" in text
+    assert list(map(lab.read, names)) == names
+
+
 def test_an_undeclared_array_limit_is_found_and_no_job_is_held_back(workflow_on):
     lab = workflow_on(LAB, MaxArraySize="2")
     lab.write(SWEEP % (7, "", "true"))

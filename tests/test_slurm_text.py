@@ -7,6 +7,7 @@ from snakemake_executor_plugin_gpuhpc.slurm.commands import Reply
 from snakemake_executor_plugin_gpuhpc.slurm.sacct import id_options, parse_history
 from snakemake_executor_plugin_gpuhpc.slurm.sbatch import Outcome, parse_probe, parse_submission
 from snakemake_executor_plugin_gpuhpc.slurm.scancel import compact_ids
+from snakemake_executor_plugin_gpuhpc.slurm.sinfo import parse_loads
 from snakemake_executor_plugin_gpuhpc.slurm.squeue import parse_queue
 
 FAILED = "sbatch: error: Batch job submission failed: "
@@ -103,3 +104,19 @@ def test_ids_are_batched_and_an_empty_list_asks_nothing():
 )
 def test_pending_reasons(reason, others_run, is_hopeless):
     assert states.cannot_clear(reason, nodes=1, user_has_running_jobs=others_run) == is_hopeless
+
+
+def test_loads_are_of_gpu_nodes_in_service():
+    loads = parse_loads("""CLUSTER: wice
+a|gpu*|mix-|x,y|gpu:a100:4(S:0-1),shard:a100:400|gpu:a100:3(IDX:0,2-3),shard:a100:0(0/100,0/100)|
+b|gpu*|alloc|(null)|gpu:8|gpu:(null):2(IDX:0-1)|
+c|gpu*|idle~|x|gpu:a100:2,gpu:1g.10gb:7|gpu:a100:0(IDX:N/A),gpu:1g.10gb:0(IDX:N/A)|
+d|gpu*|drng|x|gpu:4|gpu:1|
+e|gpu*|idle*|x|gpu:4|gpu:0|
+f|cpu|idle|x|(null)|gpu:0|
+""")
+    assert [(n.name, n.partition, n.has_free_cores, n.gpus, n.used) for n in loads] == [
+        ("a", "gpu", True, {"a100": 4}, {"a100": 3}),
+        ("b", "gpu", False, {None: 8}, {None: 2}),
+        ("c", "gpu", True, {"a100": 2, "1g.10gb": 7}, {}),
+    ]

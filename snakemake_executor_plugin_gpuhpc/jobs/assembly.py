@@ -67,7 +67,7 @@ def assemble(
         ledger=ledger,
         site=site,
         place=place,
-        chooser=Chooser(commands, excluded),
+        chooser=Chooser(commands, site, excluded),
         writer=writer,
         commands=commands,
         variables=variables,

@@ -1,44 +1,36 @@
-"""Of equally good placements take one with room, and keep jobs off nodes that failed."""
+"""Share jobs out among equally good placements, so that they start where there is room."""
 
 import math
-import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from ..placement.place import Placement
+from ..placement.request import Request
+from ..site.model import Site
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sbatch import Answer, Outcome, probe
+from ..slurm.sinfo import query_loads
+from .bad_nodes import BadNodes
 from .pacing import Allowance
+from .vacancies import Vacancies
 
 _FRESH_SECONDS = 20
 _AS_GOOD_AS_NOW_SECONDS = 30
-_FAILURES_OF_A_BAD_NODE = 3
-_MOST_SUSPECTED_NODES = 5
+_ASSUMED_MINUTES = 60
 
 
 class Chooser:
-    def __init__(self, commands: Commands, excluded: Sequence[str]) -> None:
+    def __init__(self, commands: Commands, site: Site, excluded: Sequence[str]) -> None:
+        self.bad_nodes = BadNodes()
         self._commands = commands
+        self._site = site
         self._excluded = tuple(excluded)
-        self._failed_nodes: dict[str, None] = {}
-        self._failures: Counter[tuple[str, str]] = Counter()
-        self._good_nodes: defaultdict[str, set[str]] = defaultdict(set)
         self._refused: set[Placement] = set()
         self._probes: dict[tuple[str, ...], tuple[float, Answer]] = {}
+        self._snapshots: dict[str | None, tuple[float, Vacancies]] = {}
+        self._last_choice = -math.inf
         self._allowance = Allowance(burst=24, seconds=5)
-        self._lock = threading.Lock()
-
-    def node_failed(self, nodes: str) -> None:
-        with self._lock:
-            self._failed_nodes[nodes] = None
-
-    def job_ended(self, rule: str, node: str, *, succeeded: bool) -> None:
-        with self._lock:
-            if succeeded:
-                self._good_nodes[rule].add(node)
-            else:
-                self._failures[rule, node] += 1
 
     def refuse(self, placement: Placement, placements: Sequence[Placement]) -> bool:
         """Note that this account may not use it. Returns whether another is left to try."""
@@ -52,29 +44,36 @@ class Chooser:
         preferred = [each for each in left if is_list_refused or not each.is_fallback]
         return preferred or left or [placements[0]]
 
-    def choose(self, placements: Sequence[Placement], jobs: int) -> Placement:
+    def share_out(
+        self, placements: Sequence[Placement], request: Request, jobs: int
+    ) -> Counter[Placement]:
+        """Free GPUs are filled in order of preference; jobs that must wait go by size."""
+        known = self._vacancies(placements, request, jobs)
+
         def is_outgrown(placement: Placement) -> bool:
-            wider = (set(p.node_classes) > set(placement.node_classes) for p in placements)
-            return jobs > placement.capacity and any(wider)
+            vacancies = known.get(placement)
+            room = vacancies.room(placement, request) if vacancies else placement.capacity
+            return jobs > room and _is_narrower(placement, placements)
 
         candidates = [each for each in placements if not is_outgrown(each)]
         if len(candidates) == 1:
-            return candidates[0]
+            return Counter({candidates[0]: jobs})
+        shares: Counter[Placement] = Counter()
         starts = {}
         for each in candidates:
             answer = self._probe(each.sbatch_options(self._excluded))
-            starts[each] = (answer and answer.start) or math.inf
+            starts[each] = max(time.time(), (answer and answer.start) or math.inf)
             if starts[each] <= time.time() + _AS_GOOD_AS_NOW_SECONDS:
-                return each
-        soonest = min(starts.values()) + _AS_GOOD_AS_NOW_SECONDS
-        best = next(each for each in candidates if starts[each] <= soonest)
-        # A wait is likely, so let Slurm have every class that a wider placement adds.
-        wider = [p for p in candidates if set(p.node_classes) >= set(best.node_classes)]
-        return max((p for p in wider if starts[p] <= soonest), key=lambda p: len(p.node_classes))
+                left = jobs - shares.total()
+                shares[each] = known[each].take(each, request, left) if each in known else left
+            if shares.total() == jobs:
+                return +shares
+        sizes = {each: known[each].size(each, request) for each in candidates if each in known}
+        return shares + _queued(jobs - shares.total(), starts, sizes, request.minutes)
 
     def options(self, placement: Placement) -> list[str]:
         """With as many failed nodes excluded as still leave somewhere to run."""
-        avoided = self._avoided()
+        avoided = self.bad_nodes.avoided()
         while avoided:
             options = placement.sbatch_options([*self._excluded, *avoided])
             answer = self._probe(options)
@@ -83,17 +82,27 @@ class Chooser:
             avoided = avoided[(len(avoided) + 1) // 2 :]
         return placement.sbatch_options(self._excluded)
 
-    def _avoided(self) -> list[str]:
-        with self._lock:
-            # A node on which a rule only ever fails, while it works elsewhere, is at fault.
-            suspects = [
-                node
-                for (rule, node), failures in self._failures.items()
-                if failures >= _FAILURES_OF_A_BAD_NODE
-                and self._good_nodes[rule]
-                and node not in self._good_nodes[rule]
-            ]
-            return list(dict.fromkeys([*suspects[:_MOST_SUSPECTED_NODES], *self._failed_nodes]))
+    def _vacancies(
+        self, placements: Sequence[Placement], request: Request, jobs: int
+    ) -> dict[Placement, Vacancies]:
+        """For the placements whose nodes sinfo shows. A probe says enough for a lone job."""
+        if not (request.gpus and placements[1:]):
+            return {}
+        now = time.monotonic()
+        is_lone = jobs == 1 and now - self._last_choice > _FRESH_SECONDS
+        self._last_choice = now
+        found = {} if is_lone else {each: self._snapshot(each.cluster) for each in placements}
+        return {each: seen for each, seen in found.items() if seen.size(each, request)}
+
+    def _snapshot(self, cluster: str | None) -> Vacancies:
+        taken, vacancies = self._snapshots.get(cluster, (-math.inf, None))
+        if not vacancies or time.monotonic() - taken > _FRESH_SECONDS:
+            try:
+                vacancies = Vacancies(self._site, query_loads(self._commands, cluster))
+            except SlurmError:
+                vacancies = Vacancies(self._site, ())
+            self._snapshots[cluster] = (time.monotonic(), vacancies)
+        return vacancies
 
     def _probe(self, options: list[str]) -> Answer | None:
         now = time.monotonic()
@@ -106,3 +115,27 @@ class Chooser:
                 return None
             self._probes[tuple(options)] = (now, answer)
         return answer
+
+
+def _is_narrower(placement: Placement, others: Sequence[Placement]) -> bool:
+    return any(set(placement.node_classes) < set(other.node_classes) for other in others)
+
+
+def _queued(
+    jobs: int,
+    starts: Mapping[Placement, float],
+    sizes: Mapping[Placement, int],
+    minutes: int | None,
+) -> Counter[Placement]:
+    """A queue that moves within one job's runtime of the quickest is worth a share."""
+    soonest = min(starts.values())
+    soon = [each for each, start in starts.items() if start <= soonest + _AS_GOOD_AS_NOW_SECONDS]
+    # Let Slurm have every class that a wider placement adds.
+    wider = [each for each in soon if set(each.node_classes) >= set(soon[0].node_classes)]
+    best = max(wider, key=lambda each: len(each.node_classes))
+    horizon = soonest + 60 * (minutes or _ASSUMED_MINUTES)
+    moving = [each for each in sizes if starts[each] < horizon]
+    pool = Counter({each: sizes[each] for each in moving if not _is_narrower(each, moving)})
+    shares = Counter({each: jobs * size // pool.total() for each, size in pool.items()})
+    shares[best] += jobs - shares.total()
+    return shares

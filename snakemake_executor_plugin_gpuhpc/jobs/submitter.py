@@ -2,10 +2,12 @@
 
 import math
 import shlex
+import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 
 from ..errors import GpuhpcError
 from ..placement.place import Placement
@@ -23,6 +25,8 @@ from .workspace import new_token
 
 Placer = Callable[[Request], Sequence[Placement]]
 _CALLS_IN_A_TURN = 50
+# An array has one name, so while it costs few calls each rule gets its own.
+_RULES_KEPT_APART = 3
 _NO_JOB_WAS_MADE = (Outcome.CAPPED, Outcome.BUSY, Outcome.ARRAY_TOO_LARGE)
 
 
@@ -45,24 +49,20 @@ class Submitter:
     def submit_waiting(self) -> float:
         """Give each kind of waiting job a turn. Returns the seconds until the next try."""
         has_sent = False
-        for (_, request), records in self._ready().items():
+        for request, records in self._ready():
             if self.ledger.is_closing:
                 break
             try:
-                for _ in range(_CALLS_IN_A_TURN):
-                    taken = self._submit_some(request, records)
-                    has_sent |= taken > 0
-                    records = records[taken:]
-                    if not (taken and records):
-                        break
+                has_sent |= self._take_turn(request, records)
             except (GpuhpcError, OSError) as error:
                 self._give_up(records, error)
         now = time.monotonic()
         rests = [lane.rests_until - now for lane in self._lanes.values() if lane.rests_until > now]
         return 0 if has_sent else min(rests, default=math.inf if not self.ledger.waiting else 1)
 
-    def _ready(self) -> dict[tuple[str, Request], list[Record]]:
-        alike = defaultdict(list)
+    def _ready(self) -> Iterator[tuple[Request, list[Record]]]:
+        alike: defaultdict[Request, defaultdict[str, list[Record]]]
+        alike = defaultdict(lambda: defaultdict(list))
         with self.ledger.lock:
             for record in self.ledger.waiting.values():
                 if any(old.phase in IN_SLURM for old in self.blockers.get(record.id, ())):
@@ -72,8 +72,12 @@ class Submitter:
                     request = replace(request, preemptible=False)
                 if record.slices:
                     request = replace(request, minutes=record.minutes_left)
-                alike[record.rule, request].append(record)
-        return alike
+                alike[request][record.rule].append(record)
+        for request, by_rule in alike.items():
+            if len(by_rule) > _RULES_KEPT_APART:
+                yield request, list(chain.from_iterable(by_rule.values()))
+            else:
+                yield from ((request, records) for records in by_rule.values())
 
     def _lane(self, placement: Placement) -> Lane:
         may_array = self.use_arrays and self.site.arrays and self.writer.can_write_arrays
@@ -81,31 +85,51 @@ class Submitter:
         return self._lanes.setdefault(lane_of(placement), Lane(self.longest_rest, limit))
 
     def _room(self, placement: Placement) -> int:
+        """How many jobs the next sbatch may carry."""
+        with self.ledger.lock:
+            active = self.ledger.active_in_lane[lane_of(placement)]
+        return min(self._lane(placement).room(active, time.monotonic()), self._headroom(placement))
+
+    def _headroom(self, placement: Placement) -> int:
+        """Under the caps that the site file declares."""
         with self.ledger.lock:
             active = self.ledger.active_in_lane
             on_route = sum(count for key, count in active.items() if key[-1] == placement.route)
             caps = ((placement.max_submit, on_route), (self.site.max_submit, active.total()))
-            room = self._lane(placement).room(active[lane_of(placement)], time.monotonic())
-        return max(0, min([room, *(cap - used for cap, used in caps if cap)]))
+        return max(0, min((cap - used for cap, used in caps if cap), default=sys.maxsize))
 
-    def _submit_some(self, request: Request, records: list[Record]) -> int:
-        """One sbatch at most. Returns how many of the records it was for."""
+    def _take_turn(self, request: Request, records: list[Record]) -> bool:
+        """Returns whether sbatch was called."""
         placements = self.place(request)
-        with_room = [each for each in self.chooser.usable(placements) if self._room(each)]
-        if not with_room:
+        rooms = {each: n for each in self.chooser.usable(placements) if (n := self._room(each))}
+        if not rooms:
             self.log.once(f"{records[0].rule}: some jobs wait here until Slurm has room for them")
-            return 0
-        placement = self.chooser.choose(with_room, len(records))
-        records = records[: self._room(placement)]
-        if not records:
-            return 0
+            return False
+        headroom = max(map(self._headroom, rooms))
+        jobs = min(len(records), headroom, min(rooms.values()) * _CALLS_IN_A_TURN)
+        unsent, has_sent = iter(records), False
+        for placement, share in self.chooser.share_out(list(rooms), request, jobs).items():
+            while size := min(share, self._room(placement)):
+                has_sent, share = True, share - size
+                if not self._submit(request, list(islice(unsent, size)), placement, placements):
+                    return True  # what sbatch said may change the choice
+        return has_sent
+
+    def _submit(
+        self,
+        request: Request,
+        records: list[Record],
+        placement: Placement,
+        placements: Sequence[Placement],
+    ) -> bool:
+        """One sbatch. Returns whether it was accepted."""
         options = self.chooser.options(placement)
         token = new_token()
         try:
             # Journalled first, so that a controller killed inside sbatch can find the job.
             with self.ledger.transaction(durable=True):
                 if self.ledger.is_closing:
-                    return 0
+                    return False
                 was_idle = not self.ledger.in_slurm
                 self.ledger.being_sent = token
                 for index, record in enumerate(records):
@@ -130,7 +154,7 @@ class Submitter:
             self.ledger.lock.notify_all()
         if answer.outcome in _NO_JOB_WAS_MADE:
             self.writer.discard(token)
-        return len(records)
+        return answer.outcome is Outcome.ACCEPTED
 
     def _take(
         self,
@@ -173,8 +197,9 @@ class Submitter:
                     record.phase = Phase.WAITING
                 elif outcome != Outcome.LOST:
                     close(record, Phase.FAILED, time.time(), refusal)
-        if outcome == Outcome.ACCEPTED and records:
-            self.log.once(f"{records[0].rule}: sbatch {shlex.join(options)}")
+        if outcome == Outcome.ACCEPTED:
+            for rule in dict.fromkeys(record.rule for record in records):
+                self.log.once(f"{rule}: sbatch {shlex.join(options)}")
 
     def _give_up(self, records: list[Record], error: Exception) -> None:
         with self.ledger.transaction():

@@ -236,7 +236,8 @@ class Supervisor:
             run = record.current.latest_run
             if run and run.node and record.phase != Phase.CANCELLED:
                 succeeded = record.phase == Phase.SUCCEEDED
-                self.submitter.chooser.job_ended(record.rule, run.node, succeeded=succeeded)
+                bad_nodes = self.submitter.chooser.bad_nodes
+                bad_nodes.job_ended(record.rule, run.node, succeeded=succeeded)
         if work:
             work.on_verdict(record)
 
@@ -266,7 +267,7 @@ class Supervisor:
             elif event.kind is Kind.DISOWN:
                 disown(self.workspace, record)
             elif event.kind is Kind.NODE_FAILED:
-                self.submitter.chooser.node_failed(event.text)
+                self.submitter.chooser.bad_nodes.node_failed(event.text)
                 self.log.once(f"{event.text} failed; later jobs avoid it where they can")
 
 

@@ -19,7 +19,7 @@ from ..jobs.workspace import Workspace
 from ..site.model import NodeClass, Site
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.hostlist import expand_names
-from ..slurm.usage import query_node_tags
+from ..slurm.sinfo import query_node_tags
 
 POLL_SECONDS = 60
 NOT_A_RUN = "not_a_run"  # in the header of a journal that `gpuhpc cancel` wrote

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from ..units import parse_mib, parse_minutes
 from .commands import Commands, cluster_option
+from .gres import gpus_by_type, gres_entries
 
 _KEY = re.compile(r"(?:^|\s)([A-Z][A-Za-z_]*)=(\S*)")
 _NOTHING = ("", "(null)", "N/A", "NONE", "UNLIMITED", "INFINITE")
 _OUT_OF_SERVICE = re.compile(r"\bDOWN|DRAIN|FAIL|MAINT|INVAL|FUTURE|NOT_RESPONDING|RESERVED|\*")
-_GPU_MEMORY = re.compile(r"vram|gpu_?mem", re.IGNORECASE)
+_GPU_MEMORY = re.compile(r"[^:]*(?:vram|gpu_?mem).*:no_consume:(\d+G)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -100,23 +101,15 @@ def _records(text: str, first_key: str) -> Iterator[dict[str, str]]:
 
 
 def _node(fields: Mapping[str, str]) -> Node:
-    gpus: dict[str | None, int] = {}
-    gpu_mem = None
-    for entry in re.sub(r"\([^)]*\)", "", fields.get("Gres", "")).split(","):
-        name, *details = (part for part in entry.split(":") if part != "no_consume")
-        if name == "gpu":
-            count = int(details.pop()) if details and details[-1].isdecimal() else 1
-            kind = details[0] if details else None
-            gpus[kind] = gpus.get(kind, 0) + count
-        elif _GPU_MEMORY.search(name) and re.search(r":no_consume:\d+G$", entry):
-            gpu_mem = parse_mib(details[-1])
+    gres = fields.get("Gres", "")
+    sizes = (_GPU_MEMORY.fullmatch(entry) for entry in gres_entries(gres))
     specialized = (_count(fields, "CoreSpecCount") or 0) * (_count(fields, "ThreadsPerCore") or 1)
     cores = _count(fields, "CPUEfctv") or (_count(fields, "CPUTot") or 0) - specialized
     ram = (_count(fields, "RealMemory") or 0) - (_count(fields, "MemSpecLimit") or 0)
     return Node(
         name=fields["NodeName"],
-        gpus={kind: count for kind, count in gpus.items() if count},
-        gpu_mem_mib=gpu_mem,
+        gpus=dict(gpus_by_type(gres)),
+        gpu_mem_mib=next((parse_mib(size[1]) for size in sizes if size), None),
         features=_names(fields, "AvailableFeatures") or _names(fields, "Features"),
         cores=cores if cores > 0 else None,
         ram_mib=ram

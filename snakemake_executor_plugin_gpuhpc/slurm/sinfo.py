@@ -1,9 +1,64 @@
-"""Which nodes each partition holds. A node's own record leaves out hidden partitions."""
+"""Every node in one query: its load, its names or its partitions."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
 
 from .commands import Commands, cluster_option
+from .gres import gpus_by_type
+
+_LOAD_FIELDS = ("NodeList", "Partition", "StateCompact", "Features", "Gres", "GresUsed")
+# A star marks a node that does not answer, and a dollar one that is kept for maintenance.
+_IN_SERVICE = re.compile(r"(idle|mix|alloc|comp|plnd)[^*$]*")
+
+
+class NodeLoad(NamedTuple):
+    """A GPU node that is in service, in one of its partitions."""
+
+    name: str
+    partition: str
+    has_free_cores: bool
+    features: frozenset[str]
+    gpus: Counter[str | None]  # by GRES type, as is the next
+    used: Counter[str | None]
+
+
+def query_loads(commands: Commands, cluster: str | None) -> list[NodeLoad]:
+    fields = ",".join(f"{field}:|" for field in _LOAD_FIELDS)
+    argv = ["sinfo", *cluster_option(cluster), "--all", "--noheader", "--Node"]
+    return parse_loads(commands.output([*argv, f"--Format={fields}"]))
+
+
+def parse_loads(text: str) -> list[NodeLoad]:
+    loads = []
+    for line in text.splitlines():
+        match [cell.strip() for cell in line.split("|")]:
+            case [name, partition, state, features, gres, used, ""] if _IN_SERVICE.fullmatch(state):
+                load = NodeLoad(
+                    name,
+                    partition.removesuffix("*"),
+                    not state.startswith("alloc"),
+                    frozenset(features.split(",")),
+                    gpus_by_type(gres),
+                    gpus_by_type(used),
+                )
+                loads += [load] if load.gpus else []
+    return loads
+
+
+def query_node_tags(commands: Commands, cluster: str | None) -> dict[str, set[str]]:
+    """Every node's features and GRES types."""
+    argv = ["sinfo", *cluster_option(cluster), "--all", "--Node", "--noheader", "--format=%N|%f|%G"]
+    tags = {}
+    for line in commands.output(argv).splitlines():
+        match line.split("|"):
+            case [node, features, gres]:
+                tags[node] = {*features.split(","), *filter(None, gpus_by_type(gres))}
+    return tags
 
 
 def query_members(commands: Commands, cluster: str | None) -> dict[str, set[str]]:
+    """A node's own record leaves out hidden partitions."""
     argv = ["sinfo", *cluster_option(cluster), "--all", "--noheader", "--Node", "--format=%N|%P"]
     return parse_members(commands.output(argv))
 

@@ -73,17 +73,6 @@ def parse_usage(text: str) -> dict[str, list[Allocation]]:
     return dict(found)
 
 
-def query_node_tags(commands: Commands, cluster: str | None) -> dict[str, set[str]]:
-    """Every node's features and GRES types, in one query."""
-    argv = ["sinfo", *cluster_option(cluster), "--all", "--Node", "--noheader", "--format=%N|%f|%G"]
-    tags = {}
-    for line in commands.output(argv).splitlines():
-        match line.split("|"):
-            case [node, features, gres]:
-                tags[node] = {*features.split(","), *re.findall(r"\bgpu:([^:,(]+):\d", gres)}
-    return tags
-
-
 def _allocation(row: dict[str, str]) -> Allocation:
     given = _amounts(row["AllocTRES"])
     typed = {name[9:]: n for name, n in given.items() if name.startswith("gres/gpu:")}
