@@ -4,7 +4,6 @@ Slurm picks its victims itself, and among like jobs on a node it may pick any. S
 runs in a reservation of a single core that the chosen job holds: no other victim makes room for it.
 """
 
-import contextlib
 import re
 import secrets
 import shlex
@@ -12,9 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..slurm.hostlist import expand_names
-from .config import current_user
 from .layout import fields_of
 from .programs import SandboxError, wait_for
+from .reservation import CoreReserver
 
 JOB_NAME = "sandbox-preemptor"
 _BEGIN_SECONDS = 45
@@ -59,8 +58,8 @@ class Preemption:
         job = self._victim(job_id)
         if job.is_warned:
             return
-        # Should a Slurm place reservations otherwise, the second try does without one.
-        for pinned in (True, False):
+        # A job that ends meanwhile shifts the cores. The last try does without a reservation.
+        for pinned in (True, True, False):
             result = self._send_preemptor(job, pinned=pinned)
             if result != _FOUND_ROOM:
                 break
@@ -106,10 +105,12 @@ class Preemption:
             return _ENDED
         node = expand_names(held[1])[0]
         shape = fields_of(self._run("scontrol", "-o", "show", "node", node))
-        core = int(held[2]) // int(shape["threadspercore"])
-        name = f"{JOB_NAME}-{secrets.token_hex(4)}-{core}"
-        if pinned and self._reserve_core(name, node, core):
-            demand = f"--reservation={name}"
+        threads = int(shape["threadspercore"])
+        reserver = CoreReserver(self._run, node, int(shape["cputot"]) // threads)
+        name = f"{JOB_NAME}-{secrets.token_hex(4)}"
+        reservation = reserver.reserve(name, int(held[2]) // threads) if pinned else None
+        if reservation:
+            demand = f"--reservation={reservation}"
         else:
             demand = f"--cpus-per-task={int(shape['cputot']) - int(shape['cpualloc']) + 1}"
         preemptor = (
@@ -117,9 +118,8 @@ class Preemption:
             # An earlier preemptor that waits out a grace time must not hold this one up.
             *(demand, "--priority=TOP", "--mem=1", "--time=1", "true"),
         )
-        ended = self._run_in_background(
-            name, f"{shlex.join(preemptor)}; scontrol delete ReservationName={name} 2>/dev/null"
-        )
+        release = f"scontrol delete ReservationName={reservation}" if reservation else ":"
+        ended = self._run_in_background(name, f"{shlex.join(preemptor)}; {release} 2>/dev/null")
 
         def outcome() -> str | None:
             said = ended()
@@ -134,34 +134,6 @@ class Preemption:
         if result != _PREEMPTED:
             self._run("scancel", f"--name={name}")
         return result or f"nothing happened within {_BEGIN_SECONDS} s"
-
-    def _reserve_core(self, name: str, node: str, core: int) -> bool:
-        """A reservation cannot name a core but gets the lowest, so a filler takes those below."""
-        below = set(range(core)) - self._reserved_cores(node)
-        filler = f"{name}-filler"
-        try:
-            with contextlib.ExitStack() as undo:
-                if below:
-                    self._reserve(filler, node, len(below))
-                    undo.callback(self._run, "scontrol", "delete", f"ReservationName={filler}")
-                self._reserve(name, node, 1)
-        except SandboxError:
-            return False
-        return True
-
-    def _reserve(self, name: str, node: str, cores: int) -> None:
-        self._run(
-            *("scontrol", "create", "reservation", f"ReservationName={name}", f"Nodes={node}"),
-            *(f"CoreCnt={cores}", f"Users={current_user()}", "StartTime=now", "Duration=1-0"),
-            "Flags=IGNORE_JOBS",
-        )
-
-    def _reserved_cores(self, node: str) -> set[int]:
-        """Those of preemptors that wait out a grace time. Slurm does not say; their names do."""
-        lines = self._run("scontrol", "-o", "show", "reservation").splitlines()
-        here = (fields for fields in map(fields_of, lines) if fields.get("nodes") == node)
-        names = (re.fullmatch(rf"{JOB_NAME}-\w+-(\d+)", each["reservationname"]) for each in here)
-        return {int(name[1]) for name in names if name}
 
     def _find(self, job_id: str) -> _Job | None:
         return next((job for job in self._jobs() if job.id == job_id), None)
