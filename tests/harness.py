@@ -196,6 +196,9 @@ class Workflow:
         done = {record.current.job_id for record in self.records() if record.phase == "succeeded"}
         return [job_id for job_id in self.queued() if job_id not in done]
 
+    def slurm_version(self):
+        return tuple(map(int, re.findall(r"\d+", self.cluster.run("sinfo", "--version"))))
+
     def occupy(self, *options):
         """Hold resources with a job that is not the workflow's."""
         argv = ["--parsable", "--output=/dev/null", "--time=600", *options, "--wrap=sleep 3600"]

@@ -215,7 +215,8 @@ def test_a_job_that_can_never_start_fails_and_other_waits_are_explained(workflow
 
 
 def test_a_log_that_cannot_be_opened_fails_the_job(lab):
-    lab.wrap("sbatch", "rm -r .snakemake/gpuhpc/logs")
+    # A file in the folder's place, since Slurm makes missing folders from 23.02 on.
+    lab.wrap("sbatch", "rm -r .snakemake/gpuhpc/logs; touch .snakemake/gpuhpc/logs")
     jobs(lab)
     assert "ended as FAILED" in lab.run(code=1)
 

@@ -52,8 +52,8 @@ def started(workflow, run, times):
         ('slurm_partition="requeue"', "", 1),
         ('slurm_partition="cancel"', "", 2),
         ('slurm_partition="requeue", slurm_extra="--no-requeue"', "", 2),
-        ('slurm_partition="grace"', "", 2),
-        ('slurm_partition="grace"', "srun", 2),
+        ('slurm_partition="grace"', "", None),
+        ('slurm_partition="grace"', "srun", None),
     ],
     ids=["requeue", "cancel", "no-requeue", "grace", "grace-in-own-step"],
 )
@@ -67,7 +67,8 @@ def test_a_preempted_job_saves_and_is_retried_once(lab, resources, launcher, sub
     assert re.search(rf"train was preempted on {node} after \d+ s: retry 1 of 10", text)
     assert [line.split()[:2] for line in lab.lines("starts")] == [["0", "0"], ["1", "1"]]
     assert (lab.read("model"), lab.read("attempt")) == ("whole", "1")
-    assert len(lab.submissions()) == submissions
+    # From 24.05 on, Slurm itself requeues a job that exits in grace time.
+    assert len(lab.submissions()) == (submissions or (1 if lab.slurm_version() >= (24, 5) else 2))
     assert re.findall(r"restart (\d)", lab.logs()) == ["0", "1"]
     assert not list(lab.folder.glob(".snakemake/gpuhpc/checkpoints/*"))
     if "grace" in resources:
@@ -94,6 +95,18 @@ def test_a_signal_to_the_batch_shell_alone_is_passed_on_and_is_no_success(lab):
 
     lab.run()  # the checkpoint outlives the controller
     assert started(lab, run, 2)[:2] == ["1", "1"]
+
+
+def test_a_final_term_that_reaches_the_steps_first_is_not_doubled(lab):
+    late = "(sleep 0.3; scancel --full --signal=TERM $SLURM_JOB_ID) >/dev/null 2>&1 &"
+    lab.wrap("squeue", f'[ -z "$SLURM_JOB_ID" ] || {{ {late} echo COMPLETING; exit; }}')
+    train(lab, 'slurm_partition="cancel"')
+    run = lab.start()
+    started(lab, run, 1)
+    wait_for(lambda: "sentinel" in lab.cluster.run("squeue", "--steps", "--format=%j"))
+    lab.cluster.run("scancel", "--signal=TERM", run.job_id())
+    assert "after a signal" in run.finish(1)
+    assert [path.read_text() for path in lab.folder.glob(".snakemake/**/saves")] == ["1"]
 
 
 def test_a_checkpoint_is_not_offered_after_a_change(lab):

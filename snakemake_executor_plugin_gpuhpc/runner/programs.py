@@ -13,6 +13,7 @@ from .environment import own_job_id
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 _LAUNCHERS = {"srun"}
+_ANSWER_SECONDS = 2
 
 
 def running_programs(helpers: Collection[int]) -> list[psutil.Process]:
@@ -30,6 +31,16 @@ def is_running(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+def is_job_ending() -> bool:
+    """Whether Slurm's final TERM, which goes to every process, is sent or on its way."""
+    argv = ["squeue", "--noheader", "--states=all", "--format=%T", "--jobs", own_job_id(os.environ)]
+    try:
+        reply = subprocess.run(argv, capture_output=True, timeout=_ANSWER_SECONDS, check=False)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return b"COMPLETING" in reply.stdout or reply.returncode == -signal.SIGTERM
 
 
 def listeners(programs: list[psutil.Process], number: signal.Signals) -> list[psutil.Process]:

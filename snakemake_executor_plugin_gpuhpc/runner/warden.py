@@ -20,6 +20,7 @@ from .usage import Meter
 
 _WARNINGS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT, signal.SIGHUP)
 _SIGNAL_SPREAD_SECONDS = 0.3  # for one signal of Slurm's to reach all of a job's processes
+_SLOW_SPREAD_SECONDS = 3  # the same on a busy node
 _LEFTOVER_SECONDS = 2
 _CLOCK_SECONDS = 0.5
 _SUSPENSION_SECONDS = 5
@@ -129,6 +130,9 @@ class Warden:
         self.warning = warning
         if warning != "slice":
             _wait_until(lambda: self._reap(os.WNOHANG), _SIGNAL_SPREAD_SECONDS)
+            if self._code is None and programs.is_job_ending():
+                _wait_until(lambda: self._reap(os.WNOHANG), _SLOW_SPREAD_SECONDS)
+            self._reap(os.WNOHANG)
         if self._code is None:
             os.kill(self._snakemake, signal.SIGKILL)
             self._reap(0)
