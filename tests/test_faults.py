@@ -434,6 +434,37 @@ def test_two_workflows_at_once_leave_each_other_alone(lab, tmp_path):
     assert not lab.has("out/0")
 
 
+def test_a_full_disk_makes_jobs_wait(lab):
+    jobs(lab, gated=False)
+    snakefile = lab.read("Snakefile")
+    lab.write("""
+        import errno, os
+        if workflow.is_main_process:
+            def fsync(descriptor, real=os.fsync):
+                if not os.path.exists("freed"):
+                    raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+                real(descriptor)
+            os.fsync = fsync
+        include: "rules.smk"
+        rule top:
+            input: "out/0"
+    """)
+    lab.write(snakefile, "rules.smk")
+    run = lab.start("top")
+    run.says("cannot be written: Disk quota exceeded; trying again")
+    assert not lab.submissions()
+    lab.touch("freed")
+    run.finish()
+    assert_each_ran_once(lab)
+
+
+def test_a_log_folder_that_cannot_be_made_is_named(lab):
+    jobs(lab)
+    lab.write("", "taken")
+    text = lab.run("--gpuhpc-logdir=taken", code=1)
+    assert re.search(r"cannot be submitted: \S+/taken/work cannot be written: Not a dir", text)
+
+
 def test_a_rejection_fails_that_job_alone(lab):
     lab.write("""
         rule all:

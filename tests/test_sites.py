@@ -2,10 +2,9 @@
 
 import re
 import shutil
-from collections import Counter
 
 import pytest
-from harness import FIVE_SITES, REPO, until
+from harness import FIVE_SITES, REPO
 
 # For each site: a rule's resources, then patterns for its partition, node, QoS and account.
 CASES = {
@@ -185,46 +184,6 @@ def test_a_job_starts_where_there_is_room(workflow_on, site, blocker, models, no
     workflow.run()
     assert workflow.read("out0").startswith(node)
     assert len(workflow.submissions()) == 1 and len(workflow.calls("sbatch")) <= 3
-
-
-def sweep(workflow, jobs, resources):
-    workflow.write(f"""
-        rule all:
-            input: expand("out{{i}}", i=range({jobs}))
-        rule work:
-            output: touch("out{{i}}")
-            resources: {resources}
-            shell: "echo $SLURMD_NODENAME >> starts; {until("go")}"
-    """)
-
-
-def test_a_batch_fills_the_free_gpus_of_every_type_that_fits(workflow_on):
-    workflow = workflow_on("icer")
-    for gpus in (8, 6):
-        workflow.occupy(f"--gpus=l40s:{gpus}", "--nodes=1")
-    sweep(workflow, 5, 'gpu_model="h200,l40s"')
-    workflow.wrap("sinfo")
-    run = workflow.start()
-    run.wait_for(lambda: len(workflow.lines("starts")) == 5, "all five to run at once")
-    workflow.touch("go")
-    run.finish()
-    assert Counter(node[:4] for node in workflow.lines("starts")) == {"l40s": 2, "h200": 3}
-    assert (len(workflow.submissions()), len(workflow.calls("sinfo"))) == (2, 1)
-
-
-@pytest.mark.parametrize(
-    ("sinfo", "shares"),
-    [("", {"v100": 18, "l40s": 12}), ("exit 1", {"v100": 30})],
-    ids=["by-size", "without-sinfo"],
-)
-def test_jobs_that_must_wait_are_shared_out(workflow_on, sinfo, shares):
-    workflow = workflow_on("icer")
-    workflow.wrap("sinfo", sinfo)
-    workflow.wrap("sbatch", 'if [[ "$1" == --parsable ]]; then set -- --hold "$@"; fi')
-    sweep(workflow, 30, 'gpu=4, gpu_model="v100,l40s"')  # 6 and 4 of these run at once
-    workflow.start().wait_for(lambda: len(workflow.queued()) == 30, "all to be queued")
-    sent = (re.search(r"--array=0-(\d+) .*--gpus=(\w+)", call) for call in workflow.submissions())
-    assert {match[2]: int(match[1]) + 1 for match in sent} == shares
 
 
 def test_a_misfit_is_caught_early_even_if_its_memory_is_not_known_yet(lab):

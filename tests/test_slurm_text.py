@@ -4,6 +4,7 @@ import pytest
 
 from snakemake_executor_plugin_gpuhpc.slurm import states
 from snakemake_executor_plugin_gpuhpc.slurm.commands import Reply
+from snakemake_executor_plugin_gpuhpc.slurm.hostlist import is_among
 from snakemake_executor_plugin_gpuhpc.slurm.sacct import id_options, parse_history
 from snakemake_executor_plugin_gpuhpc.slurm.sbatch import Outcome, parse_probe, parse_submission
 from snakemake_executor_plugin_gpuhpc.slurm.scancel import compact_ids
@@ -108,15 +109,21 @@ def test_pending_reasons(reason, others_run, is_hopeless):
 
 def test_loads_are_of_gpu_nodes_in_service():
     loads = parse_loads("""CLUSTER: wice
-a|gpu*|mix-|x,y|gpu:a100:4(S:0-1),shard:a100:400|gpu:a100:3(IDX:0,2-3),shard:a100:0(0/100,0/100)|
-b|gpu*|alloc|(null)|gpu:8|gpu:(null):2(IDX:0-1)|
-c|gpu*|idle~|x|gpu:a100:2,gpu:1g.10gb:7|gpu:a100:0(IDX:N/A),gpu:1g.10gb:0(IDX:N/A)|
-d|gpu*|drng|x|gpu:4|gpu:1|
-e|gpu*|idle*|x|gpu:4|gpu:0|
-f|cpu|idle|x|(null)|gpu:0|
+a|gpu*|mix-|x,y|gpu:a100:4(S:0-1),shard:400|gpu:a100:3(IDX:0,2-3),shard:0(0/9,0/9)|6/2/0/8|90|40|
+b|gpu*|alloc|(null)|gpu:8|gpu:(null):2(IDX:0-1)|8/0/0/8|1|0|
+c|gpu*|idle~|x|gpu:a100:2,gpu:1g.10gb:7|gpu:a100:0(IDX:N/A),gpu:1g.10gb:0(IDX:N/A)|0/8/0/8|90|0|
+d|gpu*|drng|x|gpu:4|gpu:1|1/0/7/8|90|9|
+e|gpu*|idle*|x|gpu:4|gpu:0|0/8/0/8|90|0|
+f|cpu|idle|x|(null)|gpu:0|0/8/0/8|90|0|
 """)
-    assert [(n.name, n.partition, n.has_free_cores, n.gpus, n.used) for n in loads] == [
-        ("a", "gpu", True, {"a100": 4}, {"a100": 3}),
-        ("b", "gpu", False, {None: 8}, {None: 2}),
-        ("c", "gpu", True, {"a100": 2, "1g.10gb": 7}, {}),
+    assert loads == [
+        ("a", "gpu", {"x", "y"}, {"a100": 4}, {"a100": 3}, 8, 2, 90, 40),
+        ("b", "gpu", {"(null)"}, {None: 8}, {None: 2}, 8, 0, 1, 0),
+        ("c", "gpu", {"x"}, {"a100": 2, "1g.10gb": 7}, {}, 8, 8, 90, 0),
     ]
+
+
+def test_a_node_is_found_in_ranges_of_any_size():
+    lists = ["login,g[01-03,7]", "r[1-999999999]n[1-999999999]", "odd[,]"]
+    hosts = ["login", "g02", "g7", "r5n77", "g04", "g", "login2", "r0n1", "odd1"]
+    assert [host for host in hosts if is_among(host, lists)] == hosts[:4]

@@ -3,12 +3,13 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from ..placement.place import Placement
 from ..placement.request import Request
 from ..site.model import Site
 from ..slurm.commands import Commands, SlurmError
+from ..slurm.hostlist import is_among
 from ..slurm.sbatch import Answer, Outcome, probe
 from ..slurm.sinfo import query_loads
 from .bad_nodes import BadNodes
@@ -17,6 +18,7 @@ from .vacancies import Vacancies
 
 _FRESH_SECONDS = 20
 _AS_GOOD_AS_NOW_SECONDS = 30
+_REFUSAL_SECONDS = 600  # nodes that were drained may come back
 _ASSUMED_MINUTES = 60
 
 
@@ -26,21 +28,24 @@ class Chooser:
         self._commands = commands
         self._site = site
         self._excluded = tuple(excluded)
-        self._refused: set[Placement] = set()
+        self._refusals: dict[Placement, float] = {}
         self._probes: dict[tuple[str, ...], tuple[float, Answer]] = {}
+        self._last_starts: dict[Hashable, float] = {}
         self._snapshots: dict[str | None, tuple[float, Vacancies]] = {}
         self._last_choice = -math.inf
         self._allowance = Allowance(burst=24, seconds=5)
 
     def refuse(self, placement: Placement, placements: Sequence[Placement]) -> bool:
-        """Note that this account may not use it. Returns whether another is left to try."""
-        self._refused.add(placement)
-        return not self._refused.issuperset(placements)
+        """Note that sbatch would not take it. Returns whether another is left to try."""
+        self._refusals[placement] = time.monotonic()
+        return not all(map(self._is_refused, placements))
 
     def usable(self, placements: Sequence[Placement]) -> list[Placement]:
         """If all were refused, the first: the next refusal then reaches the user."""
-        left = [each for each in placements if each not in self._refused]
-        is_list_refused = any("," in (p.partition or "") for p in placements if p in self._refused)
+        left = [each for each in placements if not self._is_refused(each)]
+        is_list_refused = any(
+            "," in (p.partition or "") for p in filter(self._is_refused, placements)
+        )
         preferred = [each for each in left if is_list_refused or not each.is_fallback]
         return preferred or left or [placements[0]]
 
@@ -61,8 +66,7 @@ class Chooser:
         shares: Counter[Placement] = Counter()
         starts = {}
         for each in candidates:
-            answer = self._probe(each.sbatch_options(self._excluded))
-            starts[each] = max(time.time(), (answer and answer.start) or math.inf)
+            starts[each] = max(time.time(), self._start_of(each, is_seen=each in known))
             if starts[each] <= time.time() + _AS_GOOD_AS_NOW_SECONDS:
                 left = jobs - shares.total()
                 shares[each] = known[each].take(each, request, left) if each in known else left
@@ -82,6 +86,16 @@ class Chooser:
             avoided = avoided[(len(avoided) + 1) // 2 :]
         return placement.sbatch_options(self._excluded)
 
+    def _is_refused(self, placement: Placement) -> bool:
+        return time.monotonic() - self._refusals.get(placement, -math.inf) < _REFUSAL_SECONDS
+
+    def _start_of(self, placement: Placement, *, is_seen: bool) -> float:
+        """When too many have been asked, the last answer for these nodes serves, or else sinfo."""
+        nodes = (placement.cluster, placement.partition, placement.node_classes)
+        if answer := self._probe(placement.sbatch_options(self._excluded)):
+            self._last_starts[nodes] = answer.start or math.inf
+        return self._last_starts.get(nodes, 0 if is_seen else math.inf)
+
     def _vacancies(
         self, placements: Sequence[Placement], request: Request, jobs: int
     ) -> dict[Placement, Vacancies]:
@@ -97,10 +111,12 @@ class Chooser:
     def _snapshot(self, cluster: str | None) -> Vacancies:
         taken, vacancies = self._snapshots.get(cluster, (-math.inf, None))
         if not vacancies or time.monotonic() - taken > _FRESH_SECONDS:
+            avoided = [*self._excluded, *self.bad_nodes.avoided()]
             try:
-                vacancies = Vacancies(self._site, query_loads(self._commands, cluster))
+                loads = query_loads(self._commands, cluster)
             except SlurmError:
-                vacancies = Vacancies(self._site, ())
+                loads = []
+            vacancies = Vacancies(self._site, [n for n in loads if not is_among(n.name, avoided)])
             self._snapshots[cluster] = (time.monotonic(), vacancies)
         return vacancies
 

@@ -102,15 +102,13 @@ class Journal:
         if self._descriptor is None:
             self._descriptor = self._create()
         # The leading newline parts these lines from one that a full disk may have cut short.
-        data = memoryview(("\n" + "\n".join(lines)).encode())
-        while data:
-            data = data[os.write(self._descriptor, data) :]
+        _write_all(self._descriptor, "\n" + "\n".join(lines))
 
     def _create(self) -> int:
         self._folder.mkdir(parents=True, exist_ok=True)
         # Numbered, not dated: login nodes' clocks differ.
         number = max((int(path.name[:6]) for path in _journal_files(self._folder)), default=0) + 1
-        self.path = self._folder / f"{number:06d}-{new_record_id()}.jsonl"
+        path = self._folder / f"{number:06d}-{new_record_id()}.jsonl"
         header = {
             "format": FORMAT,
             "started": time.time(),
@@ -119,9 +117,21 @@ class Journal:
             "process_started": psutil.Process().create_time(),
             **self._about,
         }
-        descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        os.write(descriptor, json.dumps(header).encode())
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        try:
+            _write_all(descriptor, json.dumps(header))
+        except OSError:  # a file with half a header would hide all that follows it
+            os.close(descriptor)
+            path.unlink()
+            raise
+        self.path = path
         return descriptor
+
+
+def _write_all(descriptor: int, text: str) -> None:
+    data = memoryview(text.encode())
+    while data:
+        data = data[os.write(descriptor, data) :]
 
 
 def _journal_files(folder: Path) -> list[Path]:

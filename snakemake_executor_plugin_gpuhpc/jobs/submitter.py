@@ -1,5 +1,6 @@
 """Send waiting jobs to Slurm: as arrays where they are alike, and within every cap."""
 
+import errno
 import math
 import shlex
 import sys
@@ -27,6 +28,7 @@ Placer = Callable[[Request], Sequence[Placement]]
 _CALLS_IN_A_TURN = 50
 # An array has one name, so while it costs few calls each rule gets its own.
 _RULES_KEPT_APART = 3
+_MAY_PASS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE)
 _NO_JOB_WAS_MADE = (Outcome.CAPPED, Outcome.BUSY, Outcome.ARRAY_TOO_LARGE)
 
 
@@ -143,8 +145,14 @@ class Submitter:
             batch = [(record, self.ledger.work[record.id]) for record in records]
             script, own_options = self.writer.write(batch, placement, options)
             answer = submit(self.commands, [*own_options, *options], script, self.variables)
-        except (GpuhpcError, OSError) as error:
-            answer = Answer(Outcome.REFUSED, str(error))
+        except OSError as error:
+            may_pass = error.errno in _MAY_PASS
+            # Each try has another file's name, and a passing fault is to be told only once.
+            where = (not may_pass and error.filename) or self.writer.workspace.root
+            outcome = Outcome.BUSY if may_pass else Outcome.NOT_SENT
+            answer = Answer(outcome, f"{where} cannot be written: {error.strerror}")
+        except GpuhpcError as error:
+            answer = Answer(Outcome.NOT_SENT, str(error))
         with self.ledger.transaction():
             self.ledger.being_sent = None
             unheard = [
@@ -168,8 +176,10 @@ class Submitter:
         lane, outcome, now = self._lane(placement), answer.outcome, time.monotonic()
         refusal = f"was not accepted by sbatch:\n{answer.text}\nOptions: {shlex.join(options)}"
         may_retry = outcome in _NO_JOB_WAS_MADE and (size > 1 or outcome != Outcome.ARRAY_TOO_LARGE)
-        if outcome == Outcome.NO_ACCESS:
+        if outcome in (Outcome.NO_ACCESS, Outcome.REFUSED):
             may_retry = self.chooser.refuse(placement, placements)
+        elif outcome == Outcome.NOT_SENT:
+            refusal = f"cannot be submitted: {answer.text}"
         elif outcome == Outcome.CAPPED:
             lane.capped(size, self.ledger.active_in_lane[lane_of(placement)] - size, now)
             self.log.once("a submit cap is reached; further jobs wait here for room")

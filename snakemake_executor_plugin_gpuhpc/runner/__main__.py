@@ -59,7 +59,12 @@ def main(folder: Path, index: str, seconds_used: int) -> int:
     starts = task.earlier_starts + notices.restart
     for member in task.members:
         checkpoints = Path(member.checkpoint_dir)
-        checkpoints.mkdir(parents=True, exist_ok=True)
+        try:
+            checkpoints.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            say(f"the checkpoint folder {checkpoints} cannot be made: {error.strerror}")
+            notices.send("exit", exit_code=1)
+            return 1
         starts = starts or int(any(checkpoints.iterdir()))  # from a run before this one
     os.environ.update(job_environment(task, starts, os.environ))
     now = time.strftime("%Y-%m-%d %H:%M:%S")

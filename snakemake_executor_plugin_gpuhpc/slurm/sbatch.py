@@ -18,6 +18,7 @@ class Outcome(Enum):
     BUSY = auto()  # no job was made; try later
     ARRAY_TOO_LARGE = auto()
     LOST = auto()  # the job may or may not exist, and is worth sending again if not
+    NOT_SENT = auto()  # for a fault on this side
     UNCLEAR = auto()  # the job may exist; if not, take the reply as a refusal
 
 

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from .commands import Commands, cluster_option
 from .gres import gpus_by_type
 
-_LOAD_FIELDS = ("NodeList", "Partition", "StateCompact", "Features", "Gres", "GresUsed")
+_LOAD_FIELDS = (
+    *("NodeList", "Partition", "StateCompact", "Features", "Gres", "GresUsed"),
+    *("CPUsState", "Memory", "AllocMem"),
+)
+_LOAD = re.compile(
+    "".join(
+        rf"(?P<{n}>[^|]*)\|" for n in ("name", "partition", "state", "features", "gres", "used")
+    )
+    + r"\d+/(?P<idle_cores>\d+)/\d+/(?P<cores>\d+)\|(?P<ram>\d+)\|(?P<used_ram>\d+)\|"
+)
 # A star marks a node that does not answer, and a dollar one that is kept for maintenance.
 _IN_SERVICE = re.compile(r"(idle|mix|alloc|comp|plnd)[^*$]*")
 
@@ -17,10 +26,13 @@ class NodeLoad(NamedTuple):
 
     name: str
     partition: str
-    has_free_cores: bool
     features: frozenset[str]
     gpus: Counter[str | None]  # by GRES type, as is the next
-    used: Counter[str | None]
+    used_gpus: Counter[str | None]
+    cores: int
+    idle_cores: int
+    ram_mib: int  # 1 where memory is not counted
+    used_ram_mib: int
 
 
 def query_loads(commands: Commands, cluster: str | None) -> list[NodeLoad]:
@@ -31,18 +43,21 @@ def query_loads(commands: Commands, cluster: str | None) -> list[NodeLoad]:
 
 def parse_loads(text: str) -> list[NodeLoad]:
     loads = []
-    for line in text.splitlines():
-        match [cell.strip() for cell in line.split("|")]:
-            case [name, partition, state, features, gres, used, ""] if _IN_SERVICE.fullmatch(state):
-                load = NodeLoad(
-                    name,
-                    partition.removesuffix("*"),
-                    not state.startswith("alloc"),
-                    frozenset(features.split(",")),
-                    gpus_by_type(gres),
-                    gpus_by_type(used),
-                )
-                loads += [load] if load.gpus else []
+    for match in map(_LOAD.fullmatch, text.replace(" ", "").splitlines()):
+        if not (match and _IN_SERVICE.fullmatch(match["state"])):
+            continue
+        load = NodeLoad(
+            name=match["name"],
+            partition=match["partition"].removesuffix("*"),
+            features=frozenset(match["features"].split(",")),
+            gpus=gpus_by_type(match["gres"]),
+            used_gpus=gpus_by_type(match["used"]),
+            cores=int(match["cores"]),
+            idle_cores=int(match["idle_cores"]),
+            ram_mib=int(match["ram"]),
+            used_ram_mib=int(match["used_ram"]),
+        )
+        loads += [load] if load.gpus else []
     return loads
 
 
