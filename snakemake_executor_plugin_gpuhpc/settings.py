@@ -41,11 +41,13 @@ class ExecutorSettings(ExecutorSettingsBase):
     command_timeout: int = _flag(30, "Seconds to wait for a Slurm command's answer.")
 
     def __post_init__(self) -> None:
-        from .host.quirks import allow_outputs_to_vanish, keep_fractions
+        from .host import quirks, resuming
 
         # This is the only hook that runs before the Snakefile is read.
-        keep_fractions()
-        allow_outputs_to_vanish()
+        quirks.keep_fractions()
+        quirks.allow_outputs_to_vanish()
+        resuming.distrust_outputs_behind_checkpoints()
+        resuming.keep_groups_as_they_were_sent()
         self.started_in = os.getcwd()
         # This runs before --directory takes effect, while a relative path still means something.
         if self.site and os.path.exists(os.path.expanduser(self.site)):

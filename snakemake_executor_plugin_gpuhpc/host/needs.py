@@ -44,6 +44,10 @@ def title_of(job: Any) -> str:
     return f"{'group' if job.is_group() else 'rule'} {name_of(job)}"
 
 
+def members_of(job: Any) -> list[Any]:
+    return list(job.jobs) if job.is_group() else [job]
+
+
 def remote_jobs(dag: Any) -> Iterator[Any]:
     """The jobs and groups that would go to Slurm."""
     seen = set()
@@ -92,7 +96,7 @@ class Needs:
 
     def _need(self, job: Any, resources_of: Callable[[Any], Resources]) -> Need:
         requests, is_certain = {}, True
-        for member in job.jobs if job.is_group() else [job]:
+        for member in members_of(job):
             resources = resources_of(member)
             known = {name: v for name, v in resources.items() if not isinstance(v, TBDString)}
             unknown = resources.keys() - known.keys() - self._facts(member.rule)[0]

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,13 +23,13 @@ from ..jobs.script import ScriptWriter, Work
 from ..jobs.summary import summary_lines
 from ..jobs.supervisor import Offer
 from ..jobs.workspace import Workspace
-from ..runner.fingerprint import member_key
+from ..runner.fingerprint import member_key, output_keys
 from ..settings import ExecutorSettings
 from ..site.load import load_site, shipped_sites
 from ..site.model import Site
 from ..slurm.commands import Commands
 from ..units import count_of
-from . import quirks
+from . import quirks, resuming
 from .accounts import account_source, the_users_own
 from .check import refuse_misfits, survey_dag
 from .needs import Needs, title_of
@@ -102,13 +102,14 @@ class Session:
             settings=settings,
             writer=writer,
             logs=logs,
-            needed=map(member_key, workflow.dag.needrun_jobs()),
+            needed=_keys_of(workflow.dag.needrun_jobs()),
             place=self._needs.place,
             commands=commands,
             variables=executor.envvars(),
             log=self._log,
             on_crash=lambda error: workflow.scheduler.executor_error_callback(error),
         )
+        resuming.restore_attempts(workflow.dag, self._supervisor.inheritance)
         self._starts_before_retry: dict[str, int] = {}
         self._cleanup = contextlib.ExitStack()
         self._is_over = False
@@ -210,6 +211,10 @@ def _refuse_bad_settings(settings: ExecutorSettings) -> None:
     for name, least in _LEAST.items():
         if getattr(settings, name) < least:
             raise GpuhpcError(f"--gpuhpc-{name.replace('_', '-')} must be at least {least}.")
+
+
+def _keys_of(jobs: Iterable[Any]) -> Iterator[str]:
+    return (key for job in jobs for key in (member_key(job), *output_keys(job)))
 
 
 def _listed(records: list[Record]) -> str:

@@ -22,6 +22,7 @@ from ..runner.fingerprint import (
     Digests,
     digest,
     member_key,
+    output_keys,
     sources_digest,
     work_digests,
     workflow_stamps,
@@ -89,6 +90,10 @@ class Tasks:
             rule=name_of(job),
             wildcards=wildcards,
             members={member_key(member): each.work for member, each in digests.items()},
+            outputs=[key for member in digests for key in output_keys(member)],
+            hardware={
+                member_key(m): _hardware_digest(r) for m, r in need.members if job.is_group()
+            },
             fingerprint=digest(sorted(each.work for each in digests.values())),
             request_digest=self._request_digests[request],
             is_group=job.is_group(),
@@ -102,16 +107,18 @@ class Tasks:
         own = [f"--attempt={job.attempt}"]
         if job.is_group():
             own.append(f"--local-groupid={job.jobid}")
+        unneeded = list(map(str, self._workflow.dag.get_unneeded_temp_files(job)))
         members[0] = replace(
             members[0],
             wait_for=[str(path) for path in job.get_wait_for_files()],
-            unneeded_temp_files=list(map(str, self._workflow.dag.get_unneeded_temp_files(job))),
+            unneeded_temp_files=unneeded,
         )
         return record, {
             "arguments": self._arguments,
             "own_arguments": own,
             "members": [vars(member) for member in members],
             "cores": _cores_of_widest_pipe(need),
+            "scratch": list(map(os.path.abspath, unneeded)),
             "one_at_a_time": has_ranks(request for _, request in need.members),
             "may_be_preempted": _may_hear_of_preemption(need),
             "keep_incomplete": bool(self._workflow.execution_settings.keep_incomplete),
@@ -132,6 +139,7 @@ class Tasks:
                 for path in job.output
                 if not any(is_flagged(path, flag) for flag in _KEPT_WHEN_INTERRUPTED)
             ],
+            inputs=[os.path.abspath(path) for path in job.input] if job.group else [],
             wait_for=[],
             unneeded_temp_files=[],
             gpus=request.gpus_per_node,
@@ -143,6 +151,11 @@ def _request_digest(request: Request) -> str:
     """Of the fields that are set, so that a field added by a later release changes nothing."""
     unset = vars(Request())
     return digest({k: v for k, v in vars(request).items() if v != unset[k] and k != "notes"})
+
+
+def _hardware_digest(request: Request) -> str:
+    """A member's other resources may come from the size of an input that its group makes."""
+    return digest(request.gpus, request.nodes, request.models, request.gpu_mem_mib, request.vendor)
 
 
 def _may_hear_of_preemption(need: Need) -> bool:

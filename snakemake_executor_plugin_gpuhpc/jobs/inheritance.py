@@ -12,16 +12,6 @@ from .record import CLOSED, IN_SLURM, Phase, Record
 from .workspace import Workspace
 
 
-def is_same_work(old: Record, new: Record) -> bool:
-    if old.phase == Phase.STOPPING and old.after_stop == Phase.CANCELLED:
-        return False
-    if new.members.items() < old.members.items():
-        return True  # what is left of a group whose first members have finished
-    # A later attempt may rightly have asked for other resources than the first does.
-    is_same_request = old.attempt != new.attempt or old.request_digest == new.request_digest
-    return old.members == new.members and is_same_request
-
-
 def catch_up(workspace: Workspace, records: Collection[Record]) -> None:
     """Take in what the jobs have said, without consuming it."""
     by_task = {task_name(record): record for record in records if record.phase in IN_SLURM}
@@ -32,12 +22,12 @@ def catch_up(workspace: Workspace, records: Collection[Record]) -> None:
 
 class Inheritance:
     def __init__(self, workspace: Workspace, needed: Iterable[str]) -> None:
-        """`needed` names the Snakemake jobs of this run, to which its lock gives it the right."""
+        """`needed` holds the keys of this run's jobs, to which its lock gives it the right."""
         self.controllers = read_controllers(workspace)
         self._entries = read_open_entries(self.controllers)
         self._needed = set(needed if self._entries else ())
         self._taken: set[str] = set()
-        self._by_member: defaultdict[str, list[Record]] = defaultdict(list)
+        self._by_key: defaultdict[str, list[Record]] = defaultdict(list)
         self._alive = {c.path for c in unsettled(self.controllers) if c.is_alive()}
         for entry in self._entries:
             if self._is_needed(entry) and entry.controller.is_local and not self._is_orphan(entry):
@@ -45,8 +35,9 @@ class Inheritance:
                     f"{entry.record.label} is still being run by Snakemake, {entry.controller}. "
                     "Let that finish, or end it with kill -9 and run this again to take over."
                 )
-            for member in entry.record.members:
-                self._by_member[member].append(entry.record)
+            for key in entry.record.keys:
+                self._by_key[key].append(entry.record)
+        self.has_retried_jobs = any(entry.record.attempt > 1 for entry in self._entries)
         catch_up(workspace, [e.record for e in self._entries if self._is_ours(e)])
 
     def in_use(self) -> set[str]:
@@ -54,11 +45,29 @@ class Inheritance:
         records = [entry.record for entry in self._entries]
         return {r.log for r in records} | {s.token for r in records for s in r.submissions}
 
-    def claim(self, new: Record) -> list[Record]:
-        """The old records that share a member with this one."""
-        old = {r.id: r for member in new.members for r in self._by_member.pop(member, ())}
-        self._taken.update(old)
-        return list(old.values())
+    def sharing(self, keys: Iterable[str]) -> list[Record]:
+        return list({old.id: old for key in keys for old in self._by_key.get(key, ())}.values())
+
+    def claim(self, old: Record) -> bool:
+        """Returns whether this was the first claim on it."""
+        is_first = old.id not in self._taken
+        self._taken.add(old.id)
+        return is_first
+
+    def is_same_work(self, old: Record, new: Record) -> bool:
+        if old.phase == Phase.STOPPING and old.after_stop == Phase.CANCELLED:
+            return False
+        # A later attempt may rightly have asked for other resources than the first does.
+        may_differ = old.attempt != new.attempt
+        if old.members == new.members:
+            return may_differ or old.request_digest == new.request_digest
+        # What is left of a group whose first members have finished.
+        return (
+            old.phase != Phase.WAITING
+            and new.members.items() < old.members.items()
+            and self._needed.isdisjoint(old.members.keys() - new.members.keys())
+            and (may_differ or new.hardware.items() <= old.hardware.items())
+        )
 
     def settle(self) -> list[Record]:
         """Close and return the records that this run does not need and that are not in Slurm."""
@@ -93,7 +102,7 @@ class Inheritance:
         return [each.path.name for each in unsettled(self.controllers) if each.path not in busy]
 
     def _is_needed(self, entry: Entry) -> bool:
-        return any(member in self._needed for member in entry.record.members)
+        return not self._needed.isdisjoint(entry.record.keys)
 
     def _is_orphan(self, entry: Entry) -> bool:
         return entry.controller.path not in self._alive

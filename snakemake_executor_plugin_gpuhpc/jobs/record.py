@@ -80,6 +80,8 @@ class Record:
     rule: str
     wildcards: dict[str, str] = field(default_factory=dict)
     members: dict[str, str] = field(default_factory=dict)  # Snakemake job -> digest of its work
+    outputs: list[str] = field(default_factory=list)  # digests of their paths
+    hardware: dict[str, str] = field(default_factory=dict)  # in a group: digests of members' GPUs
     fingerprint: str = ""  # of all members' code, parameters and inputs
     request_digest: str = ""
     is_group: bool = False
@@ -108,6 +110,11 @@ class Record:
     @property
     def current(self) -> Submission:
         return self.submissions[-1]
+
+    @property
+    def keys(self) -> list[str]:
+        """Two records that share one of these must not be in Slurm at the same time."""
+        return [*self.members, *self.outputs]
 
     @property
     def label(self) -> str:

@@ -11,14 +11,14 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.scancel import cancel_ids
 from . import lifecycle
 from .cancel import cancel_records, disown
-from .inheritance import Inheritance, is_same_work
+from .inheritance import Inheritance
 from .journal import HEARTBEAT_SECONDS, Journal
 from .ledger import Ledger, Log
 from .lifecycle import Event, Kind, Policy
@@ -56,8 +56,6 @@ class Supervisor:
     log: Log
     on_crash: Callable[[Exception], None]
     records: dict[str, Record] = field(default_factory=dict)  # all that this run was given
-    _heirs: dict[str, Record] = field(default_factory=dict)  # by member, for groups that split
-    _verdicts_given: set[str] = field(default_factory=set)
     _last_beat: float = 0.0
     _last_notice: float = 0.0
 
@@ -105,33 +103,26 @@ class Supervisor:
 
     def _inherit(self, record: Record, work: Work, is_result_good: Callable[[], bool]) -> bool:
         """Take over an earlier controller's job if it is the same work; otherwise stop it."""
-        claimed = self.inheritance.claim(record)
-        for old in claimed:
-            self._heirs.update(dict.fromkeys(old.members, old))
-        shared = (self._heirs.pop(member, None) for member in record.members)
         is_attached = False
-        for old in {each.id: each for each in (*claimed, *shared) if each}.values():
+        for old in self.inheritance.sharing(record.keys):
+            if not self.inheritance.claim(old):
+                self._wait_for(old, record)
+                continue
             is_reusable = old.phase not in CLOSED or (
                 old.phase == Phase.SUCCEEDED and is_result_good()
             )
-            is_startable = old.phase != Phase.WAITING or old.members == record.members
-            if not is_attached and is_reusable and is_startable and is_same_work(old, record):
+            if not is_attached and is_reusable and self.inheritance.is_same_work(old, record):
                 is_attached = True
                 self._attach(old, record, work)
-            elif old.id not in self.records:
+            else:
                 self._replace(old, record)
-            elif old.phase in IN_SLURM:
-                self.submitter.blockers.setdefault(record.id, []).append(old)
         return is_attached
 
+    def _wait_for(self, old: Record, record: Record) -> None:
+        if old.phase in IN_SLURM:
+            self.submitter.blockers.setdefault(record.id, []).append(old)
+
     def _attach(self, old: Record, record: Record, work: Work) -> None:
-        if other := self.ledger.work.get(old.id):
-            self.ledger.work[old.id] = _joined(other, work)
-            return
-        if old.id in self._verdicts_given:
-            self.ledger.work[old.id] = work
-            self.ledger.verdicts.put(old)
-            return
         old.is_inherited, old.budget, old.doubts = old.phase in IN_SLURM, record.budget, 0
         self.records[old.id] = old
         self.ledger.add(old, work)
@@ -141,9 +132,11 @@ class Supervisor:
 
     def _replace(self, old: Record, record: Record) -> None:
         if old.phase in IN_SLURM:
-            lifecycle.stop(old, Phase.CANCELLED, "was replaced: its rule or inputs changed")
+            lifecycle.stop(
+                old, Phase.CANCELLED, "was replaced: its rule, resources or inputs changed"
+            )
             self.log.info(f"{old.label} has changed; replacing Slurm job {old.current.job_id}")
-            self.submitter.blockers.setdefault(record.id, []).append(old)
+            self._wait_for(old, record)
         elif old.phase not in CLOSED:
             lifecycle.close(old, Phase.CANCELLED, time.time(), "was replaced")
         self.records[old.id] = old
@@ -231,7 +224,6 @@ class Supervisor:
     def _hand_over(self, record: Record) -> None:
         with self.ledger.lock:
             work = self.ledger.work.pop(record.id, None)
-            self._verdicts_given.add(record.id)
         if record.submissions and record.end_state in ("", "FAILED"):
             run = record.current.latest_run
             if run and run.node and record.phase != Phase.CANCELLED:
@@ -269,14 +261,3 @@ class Supervisor:
             elif event.kind is Kind.NODE_FAILED:
                 self.submitter.chooser.bad_nodes.node_failed(event.text)
                 self.log.once(f"{event.text} failed; later jobs avoid it where they can")
-
-
-def _joined(first: Work, second: Work) -> Work:
-    """Two jobs that were one group when its Slurm job was sent share that job."""
-
-    def tell_both(record: Record) -> None:
-        first.on_verdict(record)
-        second.on_verdict(record)
-
-    members = [*first.task["members"], *second.task["members"]]
-    return replace(first, task={**first.task, "members": members}, on_verdict=tell_both)

@@ -18,6 +18,7 @@ from snakemake.io import is_flagged
 
 # These may change between attempts at the same work, or are digested by other means.
 _NOT_CODE = {"input", "output", "log", "params", "wildcards", "threads", "resources", "jobid"}
+_OUTPUTS_TO_KNOW_BY = 32
 _UNSTEADY = {"resources", "threads", "attempt"}
 
 
@@ -31,7 +32,13 @@ def digest(*parts: object) -> str:
 
 
 def member_key(job: Any) -> str:
-    return digest(job.rule.name, job.wildcards_dict)
+    """Outputs count, since a config value may give one rule other outputs in another run."""
+    return digest(job.rule.name, job.wildcards_dict, list(map(str, job.output)))
+
+
+def output_keys(job: Any) -> list[str]:
+    """By these a live job is found again after its rule was renamed or given other outputs."""
+    return [digest(path) for path in sorted(map(str, job.output))[:_OUTPUTS_TO_KNOW_BY]]
 
 
 def work_digests(jobs: Iterable[Any]) -> dict[Any, Digests]:

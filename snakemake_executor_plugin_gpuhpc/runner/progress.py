@@ -29,12 +29,23 @@ def doubt_latest(task: Task, warned: float) -> None:
 
 
 def unfinished(task: Task) -> list[Member]:
-    """All of them if a finished member's output has gone, as a temporary one may."""
+    """With those whose needed output has gone, as a temporary one may, and all that follow them."""
     open_pipelines = {m.pipeline for m in task.members if not _marker(task, m).exists()}
-    finished = [member for member in task.members if member.pipeline not in open_pipelines]
-    if not open_pipelines or not all(os.path.lexists(f) for m in finished for f in m.outputs):
+    if not open_pipelines:
         return task.members
-    return [member for member in task.members if member.pipeline in open_pipelines]
+    while True:
+        to_run = [member for member in task.members if member.pipeline in open_pipelines]
+        remade = {path for member in to_run for path in member.outputs}
+        spare = set(task.scratch).difference(*(member.inputs for member in to_run))
+        spoilt = {
+            member.pipeline
+            for member in task.members
+            if not remade.isdisjoint(member.inputs)
+            or not all(path in spare or os.path.lexists(path) for path in member.outputs)
+        }
+        if spoilt <= open_pipelines:
+            return to_run
+        open_pipelines |= spoilt
 
 
 def forget(task: Task, members: list[Member]) -> None:

@@ -19,6 +19,7 @@ class Member:
     code: str  # digests of what the controller saw, which the job may find edited
     sources: str
     outputs: list[str]
+    inputs: list[str]  # only in a group
     wait_for: list[str]
     unneeded_temp_files: list[str]
     gpus: int  # on each node
@@ -41,6 +42,7 @@ class Task:
     checkpoint_signal: str
     warn_after: int | None  # seconds from the job's start
     may_be_preempted: bool
+    scratch: list[str]  # outputs that nothing outside this task needs
     one_at_a_time: bool
     keep_incomplete: bool
     measure: bool

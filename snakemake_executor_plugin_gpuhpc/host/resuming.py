@@ -1,0 +1,93 @@
+"""Make the DAG of a restarted run agree with the jobs that an earlier run left in Slurm."""
+
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from snakemake.dag import DAG
+from snakemake.exceptions import IncompleteFilesException
+
+from ..errors import GpuhpcError
+from ..jobs.inheritance import Inheritance
+from ..jobs.journal import read_controllers, read_open_entries
+from ..jobs.workspace import Workspace
+from ..runner.fingerprint import member_key, work_digests
+from .needs import members_of
+
+
+@cache
+def distrust_outputs_behind_checkpoints() -> None:
+    """Snakemake looks for incomplete outputs only before DAG checkpoints have added their jobs."""
+    original = DAG.update_needrun
+    checked: WeakKeyDictionary[Any, set[tuple[str, ...]]] = WeakKeyDictionary()
+
+    async def update_needrun(dag: Any, *args: Any, **kwargs: Any) -> None:
+        workflow = dag.workflow
+        if workflow.is_main_process and not dag.ignore_incomplete:
+            jobs = {tuple(job.output): job for job in dag.jobs}
+            seen = checked.setdefault(dag, set(jobs))
+            for outputs in jobs.keys() - seen:
+                files = list(filter(None, await workflow.persistence.incomplete(jobs[outputs])))
+                # Once jobs run, Snakemake would answer the error by cancelling them all.
+                if files and not (workflow.dag_settings.force_incomplete or workflow.scheduler):
+                    raise IncompleteFilesException(files)
+                dag.forcefiles.update(files)
+            seen.update(jobs)
+        await original(dag, *args, **kwargs)
+
+    DAG.update_needrun = update_needrun
+
+
+@cache
+def keep_groups_as_they_were_sent() -> None:
+    """Snakemake splits a group whose first members are done, and pairs components by chance."""
+    original = DAG._update_group_components
+    journals: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
+
+    def update_group_components(dag: Any) -> None:
+        if dag._group and dag.workflow.is_main_process and dag not in journals:
+            journals[dag] = _open_groups()
+        kept = _rejoined(dag._group, journals[dag]) if journals.get(dag) else {}
+        dag._group = {job: group for job, group in dag._group.items() if job not in kept}
+        original(dag)
+        dag._group |= kept
+
+    DAG._update_group_components = update_group_components
+
+
+def restore_attempts(dag: Any, inheritance: Inheritance) -> None:
+    """A job that is on a later attempt keeps the resources of that attempt."""
+    for job in dag.ready_jobs if inheritance.has_retried_jobs else ():
+        members = members_of(job)
+        for old in inheritance.sharing(map(member_key, members)):
+            if old.attempt > job.attempt and all(
+                old.members.get(member_key(member)) == digests.work
+                for member, digests in work_digests(members).items()
+            ):
+                job.attempt = old.attempt
+
+
+def _open_groups() -> dict[str, str]:
+    """The record of each member of a group that has no verdict yet."""
+    try:
+        entries = read_open_entries(read_controllers(Workspace.of(Path.cwd())))
+    except (GpuhpcError, OSError):
+        return {}  # the executor reports it, once it starts
+    groups = (entry.record for entry in entries if entry.record.is_group)
+    return {member: record.id for record in groups for member in record.members}
+
+
+def _rejoined(groups: dict[Any, Any], sent_in: dict[str, str]) -> dict[Any, Any]:
+    parts = defaultdict(list)
+    for group in {id(group): group for group in groups.values()}.values():
+        if records := set(filter(None, (sent_in.get(member_key(job)) for job in group))):
+            parts[group.groupid, min(records)].append(group)
+    rejoined: dict[Any, Any] = {}
+    for whole, *others in parts.values():
+        for other in others:
+            whole.merge(other)
+        whole.finalize()
+        rejoined |= dict.fromkeys(whole, whole)
+    return rejoined

@@ -1,0 +1,177 @@
+"""A restarted controller, with what makes Snakemake's DAG differ from one run to the next."""
+
+import time
+
+import pytest
+from harness import until, wait_for
+
+
+def killed_after(workflow, starts, *arguments):
+    run = workflow.start(*arguments)
+    run.wait_for(lambda: len(workflow.lines("starts")) == starts, f"{starts} starts")
+    job = run.job_id()
+    run.kill()
+    workflow.run("--unlock", *arguments)
+    return job
+
+
+def is_trusted(workflow, output):
+    """A member's end just before a warning is not."""
+    wait_for(lambda: time.time() - (workflow.folder / output).stat().st_mtime > 4)
+
+
+BEHIND_A_CHECKPOINT = f"""
+    rule all:
+        input: lambda wildcards: checkpoints.split.get() and "model"
+        output: "result"
+        localrule: True
+        shell: "cp {{input}} {{output}}"
+    checkpoint split:
+        output: touch("parts")
+        localrule: True
+    rule train:
+        output: "model"
+        shell: "echo half > {{output}}; echo 0 >> starts; {until("go")}; echo whole > {{output}}"
+"""
+
+
+@pytest.mark.parametrize("runs_again", [False, True], ids=["at-the-start", "during-the-run"])
+def test_half_an_output_behind_a_dag_checkpoint_is_not_accepted(lab, runs_again):
+    lab.write(BEHIND_A_CHECKPOINT)
+    killed_after(lab, 1)
+    if runs_again:
+        (lab.folder / "parts").unlink()
+    run = lab.start()
+    run.says("re-attached")
+    lab.touch("go")
+    run.finish()
+    assert (lab.read("result"), lab.lines("starts")) == ("whole", ["0"])
+
+
+def test_runs_whose_config_names_other_outputs_leave_each_other_alone(lab):
+    lab.write(f"""
+        rule train:
+            output: touch(config["run"] + "/model")
+            params: run=config["run"]
+            shell: "echo {{params.run}} >> starts; {until("go")}"
+    """)
+    killed_after(lab, 1, "--config", "run=dead")
+    runs = []
+    for name in ("one", "two"):
+        runs.append(lab.start("--config", f"run={name}"))
+        runs[-1].job_id()
+    lab.touch("go")
+    for run in runs:
+        run.finish()
+    wait_for(lambda: lab.has("dead/model"))
+    assert sorted(lab.lines("starts")) == ["dead", "one", "two"]
+
+
+def test_a_renamed_rule_replaces_the_job_that_writes_its_output(lab):
+    rule = f'rule %s:\n    output: touch("model")\n    shell: "echo 0 >> starts; {until("go")}"'
+    lab.write(rule % "train")
+    old = killed_after(lab, 1)
+    lab.write(rule % "fit")
+    lab.start().job_id("fit")
+    assert lab.state(old) == "CANCELLED"
+
+
+def test_components_of_groups_stay_paired_as_they_were_sent(lab):
+    lab.write(f"""
+        rule all:
+            input: expand("out.{{i}}", i=range(8))
+        rule work:
+            output: touch("out.{{i}}")
+            group: "team"
+            shell: "echo {{wildcards.i}} >> starts; {until("go")}"
+    """)
+    pairs = ("--group-components", "team=2")
+    killed_after(lab, 8, *pairs)
+    run = lab.start(*pairs)
+    run.wait_for(lambda: run.text.count("re-attached") == 4 or "replacing" in run.text)
+    lab.touch("go")
+    assert "replacing" not in run.finish() and len(lab.lines("starts")) == 8
+
+
+FORKED_GROUP = f"""
+    rule all:
+        input: "leaf.1", "leaf.2"
+    rule root:
+        output: touch("root")
+        group: "team"
+        shell: "true"
+    rule leaf:
+        input: "root"
+        output: touch("leaf.{{gpus}}")
+        group: "team"
+        resources: gpu=lambda w: int(w.gpus), gpu_model="%s", slurm_partition="cancel"
+        shell: "echo {{wildcards.gpus}} $CUDA_VISIBLE_DEVICES $SLURMD_NODENAME >> starts; "
+               "{until("go")}"
+"""
+
+
+@pytest.mark.parametrize(("then", "model"), [("preempted", "a100"), ("edited", "t4")])
+def test_the_rest_of_a_group_gets_the_gpus_that_it_asks_for(lab, then, model):
+    lab.write(FORKED_GROUP % "a100")
+    job = killed_after(lab, 2)
+    lab.write(FORKED_GROUP % model)
+    run = lab.start()
+    if then == "preempted":
+        run.says("re-attached")
+        is_trusted(lab, "root")
+        lab.cluster.preempt(job)
+    run.wait_for(lambda: len(lab.lines("starts")) == 4)
+    lab.touch("go")
+    run.finish()
+    for gpus, devices, node in map(str.split, lab.lines("starts")[2:]):
+        assert len(devices.split(",")) == int(gpus) and node.startswith(model)
+
+
+@pytest.mark.parametrize(("then", "gpus"), [("preempted", 1), ("edited", 2)])
+def test_a_job_on_its_second_attempt_keeps_its_resources(lab, then, gpus):
+    snakefile = f"""
+        rule train:
+            output: touch("model")
+            retries: 1
+            resources: gpu=%d, slurm_partition="cancel", mem_mb=lambda w, attempt: 1000 * attempt
+            shell: "echo $SLURM_MEM_PER_NODE $SLURM_GPUS_ON_NODE >> starts; "
+                   "[ $SLURM_MEM_PER_NODE = 2000 ]; {until("go")}"
+    """
+    lab.write(snakefile % 1)
+    killed_after(lab, 2)
+    lab.write(snakefile % gpus)
+    run = lab.start()
+    if then == "preempted":
+        lab.cluster.preempt(run.says(r"re-attached to Slurm job (\d+)")[1])
+    run.wait_for(lambda: len(lab.lines("starts")) == 3)
+    lab.touch("go")
+    run.finish()
+    assert lab.lines("starts") == ["1000 1", "2000 1", f"2000 {gpus}"]
+
+
+def test_a_used_up_temporary_file_makes_no_member_run_again(lab):
+    lab.write(f"""
+        rule last:
+            input: "middle"
+            output: touch("last")
+            group: "team"
+            resources: slurm_partition="cancel", gpu=1
+            shell: "echo last >> starts; {until("go")}"
+        rule middle:
+            input: "first"
+            output: touch("middle")
+            group: "team"
+            shell: "echo middle >> starts"
+        rule first:
+            output: temp(touch("first"))
+            group: "team"
+            shell: "echo first >> starts"
+    """)
+    run = lab.start()
+    run.wait_for(lambda: len(lab.lines("starts")) == 3 and not lab.has("first"))
+    is_trusted(lab, "middle")
+    lab.cluster.preempt(run.job_id())
+    run.wait_for(lambda: len(lab.lines("starts")) > 3)
+    lab.touch("go")
+    run.finish()
+    assert lab.lines("starts") == ["first", "middle", "last", "last"]
