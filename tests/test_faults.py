@@ -609,18 +609,15 @@ def test_an_output_that_vanishes_while_the_dag_is_built_is_not_taken_for_protect
     lab.write("half", "out")
     lab.write("""
         import os
-        rule all:
-            input: "out", "other"
+        from snakemake.jobs import Job
+        async def check(job, real=Job.check_protected_output):
+            # As a restarted job does, after Snakemake has cached that the file is there.
+            if workflow.is_main_process and await job.output[0].exists_local():
+                os.unlink("out")
+            await real(job)
+        Job.check_protected_output = check
         rule work:
             output: touch("out")
-            shell: "true"
-        def remove(wildcards):  # as a restarted job does, after Snakemake has listed the folder
-            if workflow.is_main_process and os.path.exists("out") and open("out").read():
-                os.unlink("out")
-            return []
-        rule other:
-            input: remove
-            output: touch("other")
             shell: "true"
     """)
     lab.run("--forceall")

@@ -107,6 +107,7 @@ def test_a_final_term_that_reaches_the_steps_first_is_not_doubled(lab):
     lab.cluster.run("scancel", "--signal=TERM", run.job_id())
     assert "after a signal" in run.finish(1)
     assert [path.read_text() for path in lab.folder.glob(".snakemake/**/saves")] == ["1"]
+    assert "warning (signal)" in lab.logs()  # known for Slurm's own, so none was added
 
 
 def test_a_checkpoint_is_not_offered_after_a_change(lab):
