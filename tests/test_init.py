@@ -101,3 +101,9 @@ def test_refusals(arguments, error, tmp_path, monkeypatch, capsys):
 def test_usage_errors(arguments):
     with pytest.raises(SystemExit, match="2"):
         main(["init", *arguments])
+
+
+def test_a_config_that_snakemake_would_prefer_is_pointed_out(tmp_path, capsys):
+    (tmp_path / "config.v8+.yaml").write_text("jobs: 1")
+    assert main(["init", "icer", "--force", "--to", str(tmp_path)]) == 2
+    assert "would read" in capsys.readouterr().err and not (tmp_path / "site.yaml").exists()

@@ -34,6 +34,12 @@ def test_extends_changes_one_figure_or_takes_one_out(tmp_path):
     assert site.max_submit is None
 
 
+@pytest.mark.parametrize("blank", ["routes:\n#  ours: {}", "nodes:", "routes:\n  general:"])
+def test_a_key_left_blank_takes_nothing_out(tmp_path, blank):
+    site = site_from(tmp_path, f"format: 1\nextends: hyperion\n{blank}")
+    assert (site.routes, site.nodes) == (shipped("hyperion").routes, shipped("hyperion").nodes)
+
+
 def test_extends_follows_paths_from_the_file_and_blames_the_file_at_fault(tmp_path):
     (tmp_path / "shared").mkdir()
     (tmp_path / "shared/base.yaml").write_text(HEAD + "nodes:\n  t4: {gpus: many}\n")
@@ -88,6 +94,11 @@ FAULTS = {
     "must be a mapping of keys": HEAD + "account: mine",
     "must be one name": HEAD + "routes: {a: {partition: “gpu”}}",
     "must be one sbatch option": HEAD + "dialect: {options: --exclusive --nice}",
+    "--gres would undo": HEAD + "dialect: {options: [--gres=none]}",
+    "--job-name would undo": HEAD + "routes: {a: {dialect: {options: --job-name=mine}}}",
+    "the type alone": HEAD + "nodes: {a100: {gres_type: 'gpu:a100'}}",
+    "did you mean 'a6000'?": "format: 1\nextends: hyperion\nnodes: {A6000: {gpus: 2}}",
+    "did you mean 'general'?": "format: 1\nextends: hyperion\nroutes: {genral: {max_time: 1h}}",
     "must be a node's name": HEAD + "nodes: {t4: {hosts: 'gpu[1-'}}",
     "greater than 0": HEAD + "nodes: {t4: {gpus: 0}}",
     "cannot stand beside qos_by_time": HEAD + "routes: {a: {qos: q, qos_by_time: {r: 1h}}}",

@@ -23,6 +23,7 @@ class Entry:
     value: "str | list[Entry] | dict[str, Entry] | None"
     file: Path
     line: int
+    is_blank: bool = False  # nothing follows the key, where None may also be a written null
 
 
 @dataclass(frozen=True, order=True)
@@ -99,7 +100,7 @@ def _refuse_huge(path: Path, data: bytes) -> None:
 
 def _entry(node: yaml.Node, path: Path, line: int, problems: list[Problem]) -> Entry:
     if isinstance(node, yaml.ScalarNode):
-        return Entry(None if node.tag == _NULL else node.value.strip(), path, line)
+        return Entry(None if node.tag == _NULL else node.value.strip(), path, line, not node.value)
     if isinstance(node, yaml.SequenceNode):
         items = [_entry(item, path, item.start_mark.line + 1, problems) for item in node.value]
         return Entry(items, path, line)

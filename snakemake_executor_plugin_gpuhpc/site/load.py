@@ -10,11 +10,17 @@ from typing import get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from ..errors import SiteError
+from .catalogue import identify
 from .document import Entry, Problem, plain, read_document, repeated
 from .model import FORMAT, Site
 
 SITE_FILE = "site.yaml"
 Location = Sequence[str | int]
+_NAMED_SECTIONS = ("nodes", "routes", "cpu_routes")
+_MAKES_IT_NEW = {
+    *("partition", "qos", "qos_by_time", "account", "cluster", "nodes"),
+    *("model", "gres_type", "features", "hosts"),
+}
 _PLAINER = {
     "model_type": "must be a mapping of keys to values",
     "dict_type": "must be a mapping of names to values",
@@ -88,24 +94,38 @@ def _read_with_bases(path: Path, chain: tuple[Path, ...], problems: list[Problem
         loop = " -> ".join(map(str, (*chain, base.resolve())))
         raise SiteError(f"{path}:{extends.line}: extends: goes round in a loop: {loop}")
     inherited = _read_with_bases(base, chain, problems)
+    problems += _mistyped_names(inherited, root)
     return _kept_apart(_overlay(inherited, root), inherited, root)
+
+
+def _section(entry: Entry, key: str) -> dict[str, Entry]:
+    found = entry.value.get(key) if isinstance(entry.value, dict) else None
+    return found.value if found and isinstance(found.value, dict) else {}
+
+
+def _mistyped_names(base: Entry, own: Entry) -> Iterator[Problem]:
+    """A slip in an inherited name would add an entry, and leave the meant one as it was."""
+    for kind in _NAMED_SECTIONS:
+        inherited = _section(base, kind)
+        for name, entry in _section(own, kind).items():
+            keys = entry.value.keys() if isinstance(entry.value, dict) else set()
+            could_be_new = keys & _MAKES_IT_NEW or (kind == "nodes" and identify(name).card)
+            is_suspect = name.lower() in map(str.lower, inherited) or not could_be_new
+            if name not in inherited and is_suspect and (hint := _did_you_mean(name, inherited)):
+                message = f"is not in the site that this extends{hint}"
+                yield Problem(entry.file, entry.line, f"{kind}.{name}", message)
 
 
 def _kept_apart(merged: Entry, base: Entry, own: Entry) -> Entry:
     """A new node class that a new route names is not behind the base's routes to 'all' nodes."""
-
-    def section(entry: Entry, key: str) -> dict[str, Entry]:
-        found = entry.value.get(key) if isinstance(entry.value, dict) else None
-        return found.value if found and isinstance(found.value, dict) else {}
-
     own_routes = _mapping(plain(own), "routes").values()
     claimed = {name for route in own_routes for name in _classes_named(route, "nodes")}
-    private = claimed - section(base, "nodes").keys()
+    private = claimed - _section(base, "nodes").keys()
     shared = [
-        Entry(name, own.file, own.line) for name in section(merged, "nodes") if name not in private
+        Entry(name, own.file, own.line) for name in _section(merged, "nodes") if name not in private
     ]
-    routes = section(merged, "routes")
-    for name in section(base, "routes").keys() & routes.keys() if private else ():
+    routes = _section(merged, "routes")
+    for name in _section(base, "routes").keys() & routes.keys() if private else ():
         keys = routes[name].value or {}
         if isinstance(keys, dict) and "nodes" not in keys:
             routes[name] = replace(
@@ -132,7 +152,7 @@ def _overlay(base: Entry, own: Entry) -> Entry:
         return own
     merged = {key: item for key, item in own.value.items() if key not in base.value}
     for key, item in base.value.items():
-        if key not in own.value:
+        if key not in own.value or (own.value[key].is_blank and own.value[key].value is None):
             merged[key] = item
         elif own.value[key].value is not None:  # null takes the base's key out
             merged[key] = _overlay(item, own.value[key])
@@ -143,7 +163,7 @@ def _with_empty_sections(root: Entry) -> Entry:
     """A node class or route that is only a name, as in `a100:`, has every default."""
     assert isinstance(root.value, dict)
     keys = dict(root.value)
-    for key in ("nodes", "routes", "cpu_routes"):
+    for key in _NAMED_SECTIONS:
         if key in keys and isinstance(named := keys[key].value, dict):
             filled = {n: replace(e, value={}) if e.value is None else e for n, e in named.items()}
             keys[key] = replace(keys[key], value=filled)

@@ -11,6 +11,11 @@ from ..units import parse_mib, parse_minutes, parse_seconds
 from .catalogue import Model, Vendor, identify
 
 FORMAT = 1
+_NOT_FOR_EVERY_JOB = re.compile(
+    r"--(job-name|output|error|open-mode|array|chdir|wrap|wait|test-only|quiet|export|clusters?"
+    r"|gres|gpus(-per-\w+)?|nodes|ntasks(-per-(node|gpu))?|cpus-per-\w+|mem(-per-\w+)?|time"
+    r"|partition|qos|account|constraint|exclude)"
+)
 
 
 def _from_text(parse: Callable[[str], Any]) -> BeforeValidator:
@@ -37,6 +42,17 @@ def _split(text: str) -> list[str]:
 def _option(text: str) -> str:
     if not re.match(r"--[a-z][\w-]*(=|$)", text) or re.search(r"\s--\w|[\x00-\x1f]", text):
         raise ValueError(f"{text!r} must be one sbatch option, written --name or --name=value")
+    if _NOT_FOR_EVERY_JOB.fullmatch(name := text.partition("=")[0]):
+        raise ValueError(
+            f"{name} would undo what gpuhpc sends. Use this file's own keys, or a resource in the "
+            "profile's default-resources"
+        )
+    return text
+
+
+def _gres_type(text: str) -> str:
+    if ":" in text:
+        raise ValueError(f"{text!r} must be the type alone, such as a100")
     return text
 
 
@@ -103,7 +119,9 @@ class Dialect(Section):
     export: Annotated[Literal["all", "omit"], _LOWER] = _key(
         "Send `--export=ALL`, or omit it where jobs inherit the environment anyway.", "all"
     )
-    options: Options = _key("sbatch options added to every job.", ())
+    options: Options = _key(
+        "sbatch options added to every job, of kinds that gpuhpc does not send.", ()
+    )
 
 
 class NodeClass(Section):
@@ -119,7 +137,9 @@ class NodeClass(Section):
     ram: Mebibytes | None = _key("Memory of one node that jobs may use.")
     cpu_arch: Name | None = _key("What a rule's `cpu_arch` is compared with.")
     count: Count | None = _key("How many such nodes there are.")
-    gres_type: Name | None = _key("The GRES type, exactly as Slurm spells it.")
+    gres_type: Annotated[Name, _from_text(_gres_type)] | None = _key(
+        "The GRES type, exactly as Slurm spells it."
+    )
     features: Names = _key("Slurm features of these nodes, the most specific first.", ())
     partition: Name | None = _key("Their partition, on routes that name none.")
     hosts: Hosts = _key("Node names, for selecting by `--exclude` where nothing else does.", ())

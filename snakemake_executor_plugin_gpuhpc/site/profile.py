@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from ..errors import SiteError
-from .document import Problem, read_document
+from .document import Problem, plain, read_document
 from .load import SITE_FILE, find_site, profiles_dir, shipped_sites
 
 CONFIG_FILE = "config.yaml"
@@ -25,6 +25,10 @@ class Profile:
     site: Path
     account: str | None
     gpu_account: str | None
+    qos: str | None
+    reservation: str | None
+    exclude: str | None
+    default_resources: tuple[str, ...]  # NAME=VALUE
 
 
 def user_profiles_dir() -> Path:
@@ -56,8 +60,20 @@ def read_profile(name_or_path: str) -> Profile:
     if not site:
         raise SiteError(f"{config}: names no site. Add the line: gpuhpc-site: {SITE_FILE}")
     base = config.parent if (config.parent / site).exists() else Path()
-    accounts = setting("gpuhpc-account"), setting("gpuhpc-gpu-account")
-    return Profile(config, find_site(site, base), *accounts)
+    flags = ("account", "gpu-account", "qos", "reservation", "exclude")
+    defaults = entries.get("default-resources")
+    return Profile(
+        config,
+        find_site(site, base),
+        **{flag.replace("-", "_"): setting(f"gpuhpc-{flag}") for flag in flags},
+        default_resources=_pairs(plain(defaults) if defaults else None),
+    )
+
+
+def _pairs(written: object) -> tuple[str, ...]:
+    if isinstance(written, dict):
+        return tuple(f"{name}={value}" for name, value in written.items())
+    return tuple(map(str, written if isinstance(written, list) else filter(None, [written])))
 
 
 def _find_config(name_or_path: str) -> Path:
@@ -105,6 +121,12 @@ def refuse_overwriting(folder: Path, *, force: bool) -> None:
         raise SiteError(f"{folder} is among the shipped profiles. Choose another folder with --to.")
     if folder.exists() and not folder.is_dir():
         raise SiteError(f"{folder} is a file, and a profile is a folder. Choose one with --to.")
+    for path in sorted(folder.glob("*.yaml")):
+        if path.name != CONFIG_FILE and _CONFIG_NAME.fullmatch(path.name):
+            raise SiteError(
+                f"Snakemake would read {path} in place of the new {CONFIG_FILE}; nothing was "
+                "written. Move it away, or choose another folder with --to."
+            )
     taken = [str(folder / n) for n in (CONFIG_FILE, SITE_FILE) if os.path.lexists(folder / n)]
     if taken and not force:
         raise SiteError(
