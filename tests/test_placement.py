@@ -252,3 +252,46 @@ def test_a_groups_own_nodes_are_reached_only_by_its_own_route(tmp_path, base, na
     for node in load_site(base).nodes.values():
         request = read_request({"gpu_model": node.model})
         assert place(request, site) == place(request, load_site(base))
+
+
+def test_classes_of_one_card_make_up_a_jobs_nodes_together(tmp_path):
+    site = site_from(
+        tmp_path,
+        """
+        format: 1
+        name: x
+        nodes:
+          small: {model: a100, gres_type: a100, gpus: 4, count: 1, ram: 100GB}
+          large: {model: a100, gres_type: a100, gpus: 4, count: 1, ram: 500GB}
+          v100: {gres_type: v100, gpus: 4, count: 1}
+        """,
+    )
+    (only,) = placements(site, gpu=8, nodes=2)
+    assert only.node_classes == ("small", "large") and "--gres=gpu:a100:4" in only.options
+    assert "it has 1 small node" in refusal(site, gpu=12, nodes=3)
+    assert "does not fit" in refusal(site, gpu=8, nodes=2, mem_mb=200_000)
+
+
+def test_a_route_that_cannot_select_the_card_gives_way_to_one_that_can(tmp_path):
+    site = site_from(
+        tmp_path,
+        "format: 1\nextends: racc2\nnodes: {ours: {model: h200}}\n"
+        "routes: {ours: {partition: met, nodes: [ours, l40s]}}",
+    )
+    assert sent(site, gpu_model="l40s")["partition"] == "gpuscavenger"
+
+
+def test_of_equal_routes_a_rule_with_no_runtime_takes_the_longest(tmp_path):
+    site = site_from(
+        tmp_path,
+        "format: 1\nname: x\nnodes: {t4: }\nroutes:\n"
+        "  short: {partition: short, max_time: 2h, rank: 1}\n"
+        "  long: {partition: long, max_time: 2d, rank: 1}",
+    )
+    assert [each.partition for each in placements(site, gpu=1)] == ["long"]
+    assert [each.partition for each in placements(site, gpu=1, runtime=9)] == ["short", "long"]
+
+
+def test_a_partition_of_the_other_kind_is_noted():
+    (note,) = placed("uantwerp", slurm_partition="ampere_gpu").notes
+    assert note == "the profile has partition ampere_gpu only for jobs with GPUs"

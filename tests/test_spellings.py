@@ -171,6 +171,11 @@ def test_error(resources, words):
         (dict(extra="--gres=gpu:1"), "did you mean slurm_extra?"),
         (dict(mem_gib=60), "did you mean mem?"),
         (dict(gpu_modle="a100"), "did you mean gpu_model?"),
+        (dict(gpu_mem_gb=40), "did you mean gpu_mem?"),
+        *((dict.fromkeys([name], 1), "mean gpu?") for name in ("amd_gpu", "n_gpu", "use_gpu")),
+        (dict(slurm_mem=1), "did you mean mem?"),
+        (dict(slurm_nodes=2), "did you mean nodes?"),
+        (dict(slurm_mail="x"), "did you mean slurm_extra?"),
         (dict(GPU=1), "did you mean gpu?"),
         (dict(time="night"), "time is not sent to Slurm as runtime"),
         (dict(time=5, runtime=9), "time=5 is not sent to Slurm; runtime=9 is"),
@@ -180,6 +185,16 @@ def test_error(resources, words):
 def test_what_is_not_sent_is_noted(resources, words):
     (note,) = read_request(resources).notes
     assert words in note
+
+
+def test_open_ended_options_of_sbatch_are_taken():
+    request = read_request({"slurm_extra": "--nodes=2-4 --time=UNLIMITED"})
+    assert (request.nodes, request.minutes, request.extra) == (2, None, ("--time=UNLIMITED",))
+
+
+def test_two_kinds_of_gpu_in_one_gres_are_refused():
+    with pytest.raises(RequestError, match="one kind of GPU"):
+        read_request({"gres": "gpu:a100:1,gpu:v100:1"})
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Hold a request against one route and one node class: the shape it takes there, or why not."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ..site.catalogue import identify, squash
@@ -68,13 +68,22 @@ def can_hold(request: Request, node: NodeClass, fit: Fit) -> bool:
     )
 
 
+def has_enough_nodes(request: Request, ways: Iterable[Way]) -> bool:
+    counts = {way.class_name: way.node and way.node.count for way in ways}
+    return sum(count or request.nodes for count in counts.values()) >= request.nodes
+
+
+def fit_if_enough_nodes(request: Request, way: Way) -> Fit | Misfit:
+    assert way.node
+    outcome = fit(request, replace(way, node=way.node.model_copy(update={"count": None})))
+    return replace(outcome, way=way) if isinstance(outcome, Fit) else outcome
+
+
 def lacks_only_nodes(request: Request, way: Way) -> bool:
     """Whether the request would fit if the site had more nodes of this class."""
-    assert way.node
-    if request.nodes <= (way.node.count or request.nodes):
+    if has_enough_nodes(request, [way]):
         return False
-    unlimited = replace(way, node=way.node.model_copy(update={"count": None}))
-    outcome = fit(request, unlimited)
+    outcome = fit_if_enough_nodes(request, way)
     return isinstance(outcome, Fit) and outcome.cores >= (request.exact_cores or request.threads)
 
 
@@ -184,7 +193,7 @@ def _hardware_checks(request: Request, way: Way) -> Iterator[str | None]:
         "GPUs a node",
     )
     yield _unless(
-        request.nodes <= (node.count or request.nodes),
+        has_enough_nodes(request, [way]),
         f"it has {count_of(node.count or 0, f'{way.class_name} node')}",
     )
 

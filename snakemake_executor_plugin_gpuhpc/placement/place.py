@@ -8,11 +8,18 @@ from ..site.catalogue import squash
 from ..site.model import CpuRoute, NodeClass, Site
 from ..units import count_of, format_mib, format_minutes
 from .explain import explain_refusal
-from .fitting import Fit, Way, admits_count, can_hold, is_wanted, lacks_only_nodes
+from .fitting import Fit, Way, admits_count, can_hold, has_enough_nodes, is_wanted, lacks_only_nodes
 from .options import shape_options, step_environment
 from .request import Request
 from .selector import Selector, combine_constraints, select
-from .ways import UNLISTED, meets_constraint, open_ways, read_constraint_as_model, try_ways
+from .ways import (
+    UNLISTED,
+    all_ways,
+    meets_constraint,
+    open_ways,
+    read_constraint_as_model,
+    try_ways,
+)
 
 # Called with whether the job has GPUs, and only if neither the rule nor the route has an account.
 AccountSource = Callable[[bool], str | None]
@@ -50,16 +57,27 @@ def place(
     request: Request, site: Site, account_for: AccountSource = lambda gpu: None
 ) -> tuple[Placement, ...]:
     """Equally good placements, the preferred first. Raises RequestError if there is none."""
-    request = read_constraint_as_model(request, site)
-    outcomes = try_ways(request, site)
-    fits = [outcome for outcome in outcomes if isinstance(outcome, Fit)]
+    # Equal requests share their placements, and may have had other notes.
+    request = read_constraint_as_model(replace(request, notes=()), site)
+    left = fits = [outcome for outcome in try_ways(request, site) if isinstance(outcome, Fit)]
     if not fits:
         raise RequestError(explain_refusal(request, site))
-    # Each partition that the rule itself lists stays in the running.
-    rivals = _grouped(fits, lambda fit: request.partition and fit.way.partition)
-    best = sorted((f for each in rivals for f in _best_standing(request, each)), key=_card_size)
-    placer = _Placer(request, site, account_for)
+    while left:
+        # Each partition that the rule itself lists stays in the running.
+        rivals = _grouped(left, lambda fit: request.partition and fit.way.partition)
+        best = sorted((f for each in rivals for f in _best_standing(request, each)), key=_card_size)
+        if placements := _spelled(best, _Placer(request, site, account_for)):
+            return placements
+        left = [fit for fit in left if fit not in best]
+    raise RequestError(
+        f"{request.describe()} cannot be asked of {site.name}: the site file gives no way to "
+        f"select its {fits[0].way.class_name} nodes. Give them a gres_type, features or a "
+        "partition, or give the other node classes their hosts."
+    )
 
+
+def _spelled(best: list[Fit], placer: "_Placer") -> tuple[Placement, ...]:
+    request = placer.request
     placements = placer.merge(best)
     # With no model named, the smallest card goes first, unless the site needs no choice made.
     partitions = {fit.way.partition for fit in best}
@@ -70,12 +88,6 @@ def place(
     if not request.partition:
         for apart in _grouped(best, lambda fit: fit.way.partition):
             placements += [replace(each, is_fallback=True) for each in placer.merge(apart)]
-    if not placements:
-        raise RequestError(
-            f"{request.describe()} cannot be asked of {site.name}: the site file gives no way to "
-            f"select its {best[0].way.class_name} nodes. Give them a gres_type, features or a "
-            "partition, or give the other node classes their hosts."
-        )
     distinct: dict[Hashable, Placement] = {}
     for placement in placements:
         distinct.setdefault((placement.options, placement.exclude), placement)
@@ -85,8 +97,8 @@ def place(
 def _best_standing(request: Request, fits: list[Fit]) -> list[Fit]:
     fits = [f for f in fits if f.way.route.preemptible == bool(request.preemptible)] or fits
     if request.resumable:
-        longest = max(fit.minutes or 0 for fit in fits)
-        fits = [fit for fit in fits if (fit.minutes or 0) == longest]
+        longest_slice = max(fit.minutes or 0 for fit in fits)
+        fits = [fit for fit in fits if (fit.minutes or 0) == longest_slice]
     first = fits[0].way
     fits = [
         fit
@@ -94,8 +106,15 @@ def _best_standing(request: Request, fits: list[Fit]) -> list[Fit]:
         if fit.way.route_name == first.route_name
         or (first.route.rank is not None and fit.way.route.rank == first.route.rank)
     ]
+    if not request.minutes:  # how long it will run is not known
+        longest = max(map(_time_without_runtime, fits))
+        fits = [fit for fit in fits if _time_without_runtime(fit) == longest]
     most_threads = max(min(fit.cores, request.threads) for fit in fits)
     return [fit for fit in fits if fit.cores >= most_threads]
+
+
+def _time_without_runtime(fit: Fit) -> float:
+    return fit.minutes or fit.way.route.longest_minutes or float("inf")
 
 
 def _card_size(fit: Fit) -> float:
@@ -141,6 +160,8 @@ class _Placer:
         )
 
     def _cover(self, fits: list[Fit], splits: list[Callable[[Fit], Hashable]]) -> list[Placement]:
+        if not has_enough_nodes(self.request, [fit.way for fit in fits]):
+            return []
         if selector := self._selector(fits):
             return [self._placement(fits, selector)]
         if not splits:
@@ -248,6 +269,10 @@ class _Placer:
         if request.minutes and fit.minutes and fit.minutes < request.minutes:
             total, each = format_minutes(request.minutes), format_minutes(fit.minutes)
             yield f"its runtime of {total} runs as slices of {each}"
+        others = all_ways(self.site, gpu=not request.gpus) if way.route_name == UNLISTED else []
+        if request.partition and any(each.partition == request.partition for each in others):
+            kind = "without" if request.gpus else "with"
+            yield f"the profile has partition {request.partition} only for jobs {kind} GPUs"
         names_a_card = request.models or request.gpu_mem_mib
         if way.route_name == UNLISTED and names_a_card and selector == Selector():
             yield f"the profile does not know which cards {request.partition} holds; make sure"
@@ -266,7 +291,7 @@ def _common_model(classes: dict[str, NodeClass]) -> str | None:
 def _why(request: Request, fits: list[Fit]) -> str:
     way = fits[0].way
     if way.route_name == UNLISTED:
-        return "the rule's own partition or cluster, whose limits the profile does not know"
+        return "the rule's own partition or cluster, for which the profile has no such route"
     route = f"{'preemptible ' if way.route.preemptible else ''}route {way.route_name}"
     if not request.gpus:
         return f"no GPU; CPU {route}"

@@ -45,8 +45,12 @@ def _gpus(field: str) -> Callable[[object], Facts]:
 
 
 def _gres(value: object) -> Facts:
-    for entry in filter(None, map(values.text, values.text(value).split(","))):
-        if entry.lower().partition(":")[0] in ("gpu", "gres/gpu"):
+    entries = list(dict.fromkeys(filter(None, map(values.text, values.text(value).split(",")))))
+    gpus = [entry for entry in entries if entry.lower().partition(":")[0] in ("gpu", "gres/gpu")]
+    if gpus[1:]:
+        raise ValueError('a job takes one kind of GPU; for a choice, use gpu_model="a100,v100"')
+    for entry in entries:
+        if entry in gpus:
             yield from _gpus("gpus_per_node")(entry)
         elif " " in entry:
             raise ValueError('must be a list such as "gpu:1,lscratch:50"')
@@ -116,12 +120,13 @@ _UNSAFE_NEAR_MISSES = {
     "mem_gib": "mem",
     "cpus": "cpus_per_task",
     "vram": "gpu_mem",
-    "ngpus": "gpu",
-    "num_gpus": "gpu",
-    "n_gpus": "gpu",
-    "gpu_count": "gpu",
-    "slurm_gres": "gres",
+    "ncpus": "cpus_per_task",
+    "gpu_mem_gb": "gpu_mem",
     "slurm_time": "runtime",
+    "runtime_min": "runtime",
+    "timelimit": "runtime",
+    "exclude": "slurm_extra",
+    "nodelist": "slurm_extra",
     "queue": "slurm_partition",
 }
 _SNAKEMAKES_OWN = {"tmpdir", "disk", "disk_mb", "disk_mib", "shell_exec", *_OTHER_MEMORY}
@@ -130,10 +135,11 @@ _OPTIONS = {
     **{
         name.replace("_", "-"): RESOURCES[name]
         for name in (
-            *("gpus", "gpus_per_node", "gpus_per_task", "gres", "nodes", "cpus_per_task"),
+            *("gpus", "gpus_per_node", "gpus_per_task", "gres", "cpus_per_task"),
             *("cpus_per_gpu", "qos", "constraint", "reservation", "clusters"),
         )
     },
+    "nodes": _one("nodes", values.fewest_nodes),
     "ntasks": RESOURCES["tasks"],
     "ntasks-per-node": RESOURCES["tasks_per_node"],
     "ntasks-per-gpu": RESOURCES["tasks_per_gpu"],
@@ -172,7 +178,8 @@ def _slurm_extra(value: object) -> Iterator[tuple[str, Facts]]:
             raise ValueError(f"--{name} is refused: {_REFUSED[name]}")
         if name == "tres-per-task" and "gpu" in option:
             raise ValueError("--tres-per-task is refused for GPUs: use gpus_per_task=N")
-        read = _OPTIONS.get(name)
+        is_endless = name == "time" and str(argument).lower() in ("unlimited", "infinite", "-1")
+        read = None if is_endless else _OPTIONS.get(name)
         yield option, read(argument) if read else iter([("extra", (option,))])
 
 
@@ -226,5 +233,8 @@ def read_spellings(
 def _meant_by(name: str) -> str | None:
     if name.startswith("_") or name in _SNAKEMAKES_OWN:
         return None
-    close = difflib.get_close_matches(name.lower(), OUR_NAMES, n=1, cutoff=0.8)
-    return _UNSAFE_NEAR_MISSES.get(name) or next(iter(close), None)
+    stem = (name := name.lower()).removeprefix("slurm_")
+    close = difflib.get_close_matches(stem, [*OUR_NAMES, "mem"], n=1, cutoff=0.8)
+    close = close or difflib.get_close_matches(name, OUR_NAMES, n=1, cutoff=0.8)
+    at_least = "gpu" if "gpu" in name else "slurm_extra" if stem != name else None
+    return _UNSAFE_NEAR_MISSES.get(name) or next(iter(close), at_least)

@@ -2,10 +2,12 @@
 
 import re
 import signal
+from collections.abc import Iterable
 
 from ..units import parse_mib, parse_minutes, parse_seconds
 
 _LARGEST = 2**31 - 1
+_EXPRESSION = re.compile(r"\b(?:input|attempt|threads|wildcards|system_tmpdir|None)\b|[(*]")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _WARNING_SIGNALS = ("TERM", "USR1", "USR2", "INT", "HUP", "QUIT", "URG", "XCPU", "ALRM")
 
@@ -18,6 +20,16 @@ def text(value: object) -> str:
     if re.search(r"[\x00-\x1f]", result):
         raise ValueError("must be one line of text")
     return result
+
+
+def constants(written: Iterable[str]) -> dict[str, str]:
+    """Of NAME=VALUE pairs as --default-resources takes them, those that are the same in any job."""
+    pairs = (pair.partition("=")[::2] for pair in written)
+    return {
+        name.strip(): value.strip()
+        for name, value in pairs
+        if re.fullmatch(r"\s*(['\"]).*\1\s*", value) or not _EXPRESSION.search(value)
+    }
 
 
 def count(value: object) -> int:
@@ -33,6 +45,11 @@ def positive(value: object) -> int:
     if (number := count(value)) == 0:
         raise ValueError("must be at least 1")
     return number
+
+
+def fewest_nodes(value: object) -> int:
+    """sbatch's MIN-MAX leaves the number open, and the rule's shape needs one."""
+    return positive(re.sub(r"(?<=\d)-\d+$", "", text(value)))
 
 
 def count_or_unset(value: object) -> int | None:

@@ -1,13 +1,23 @@
 """The ways that a request may take on a site, once the rule's overrides are applied."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ..errors import RequestError
 from ..site.catalogue import BRANDS, common_models, identify
 from ..site.model import BaseRoute, CpuRoute, NodeClass, Route, Site
-from .fitting import Fit, Misfit, Way, fit, is_wanted, names_class
+from .fitting import (
+    Fit,
+    Misfit,
+    Way,
+    fit,
+    fit_if_enough_nodes,
+    has_enough_nodes,
+    is_wanted,
+    names_class,
+)
 from .request import Request
 
 UNLISTED = "unlisted"
@@ -56,7 +66,20 @@ def try_ways(request: Request, site: Site) -> list[Fit | Misfit]:
             and meets_constraint(request, site, way.node)
         )
     ]
-    return [fit(request, way) for way in wanted]
+    outcomes = [fit(request, way) for way in wanted]
+    is_placed = any(isinstance(outcome, Fit) for outcome in outcomes)
+    return outcomes if is_placed or request.nodes == 1 else _pooled(request, wanted) or outcomes
+
+
+def _pooled(request: Request, ways: list[Way]) -> list[Fit | Misfit]:
+    """Classes of one card, each with too few nodes, that have enough together."""
+    pools = defaultdict(list)
+    for way in ways:
+        if way.node and isinstance(outcome := fit_if_enough_nodes(request, way), Fit):
+            card = (way.node.identity.family, way.node.memory_mib, way.node.gres_type)
+            pools[way.route_name, way.partition, card].append(outcome)
+    enough = (fits for fits in pools.values() if has_enough_nodes(request, (f.way for f in fits)))
+    return [each for fits in enough for each in fits]
 
 
 def read_constraint_as_model(request: Request, site: Site) -> Request:
