@@ -109,8 +109,26 @@ def test_submit_reports_each_models_devices_and_a_wrong_card(doctor, workflow_on
     assert len(workflow.submissions()) == 2 and not list(workflow.folder.glob("gpuhpc-doctor*"))
 
 
+@pytest.mark.parametrize(
+    ("config", "start", "text"),
+    [
+        ("gpuhpc-qos: nosuch", "fault defaults", "--qos=nosuch"),
+        ("gpuhpc-exclude: nosuch", "fault defaults", "--exclude=nosuch"),
+        ("default-resources: {slurm_partition: gone}", "fault defaults", "--partition=gone"),
+        ("default-resources: [qos=long, 'runtime=2*attempt']", "ok defaults", "accepts"),
+    ],
+)
+def test_what_the_profile_adds_to_every_job_is_tried(doctor, config, start, text):
+    assert has(doctor("hyperion", config=config, code=int(start.startswith("fault"))), start, text)
+
+
+def test_a_card_that_slurm_calls_smaller_is_a_fault(doctor):
+    findings = doctor("mila", "nodes: {rtx8000: {gpu_mem: 80GB}}", code=1)
+    assert has(findings, "fault types", "gpu_mem is 48 GB on the cluster and 80 GB")
+
+
 def test_submit_reports_a_job_that_fails(doctor):
-    findings = doctor("racc2", "setup: echo no such module; exit 3", "--submit", code=1)
+    findings = doctor("racc2", "setup: echo no such module; false", "--submit", code=1)
     assert has(findings, "fault devices l40s", "ended FAILED: no such module")
 
 

@@ -18,6 +18,7 @@ from typing import get_args
 
 from ..discovery.checkup import Checkup
 from ..discovery.cluster import require_slurm
+from ..discovery.defaults import check_defaults
 from ..discovery.drift import Level
 from ..discovery.sightings import one_for_each_model, run_tiny_jobs
 from ..errors import GpuhpcError
@@ -80,9 +81,10 @@ def run(args: argparse.Namespace) -> int:
     require_slurm()
     commands = Commands()
     given = args.account or profile.account, args.gpu_account or profile.gpu_account
-    checkup = Checkup(site, commands, account_source(site, *given, the_users_own(commands, site)))
+    account_for = account_source(site, *given, the_users_own(commands, site))
+    checkup = Checkup(site, commands, account_for)
     with progress(f"Holding {site.name} against the cluster"):
-        findings = checkup.findings()
+        findings = [*checkup.findings(), *check_defaults(profile, site, commands, account_for)]
     if args.submit and (trials := one_for_each_model(checkup.accepted)):
         doing = f"Waiting up to {args.wait} s for {count_of(len(trials), 'tiny job')}"
         with _signals_as_ctrl_c(), progress(doing):

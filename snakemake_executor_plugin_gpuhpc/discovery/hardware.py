@@ -101,6 +101,11 @@ def _strangers(site: Site, cluster: Cluster, leg: Leg, pool: Sequence[Node]) -> 
         yield Finding("fault" if is_exposed else "warning", "hosts", message)
 
 
+def _stated_size(node: Node, gres_type: str | None) -> int | None:
+    naming = name_card(node, gres_type or next(iter(node.gpus), None), ())
+    return naming.gpu_mem_mib or identify(naming.model or "").stated_memory_mib
+
+
 def _class_drift(name: str, wanted: NodeClass, nodes: Sequence[Node]) -> Iterator[Finding]:
     def gpus(node: Node) -> int:
         return node.gpus[wanted.gres_type] if wanted.gres_type else sum(node.gpus.values())
@@ -117,6 +122,12 @@ def _class_drift(name: str, wanted: NodeClass, nodes: Sequence[Node]) -> Iterato
             hosts = ",".join(host_ranges(cards))
             message = f"class {name}: Slurm says {_listed(cards.values())} of {hosts}"
             yield Finding("fault", "types", f"{message}, not {wanted.model}")
+    sizes = (_stated_size(node, wanted.gres_type) for node in nodes)
+    if (size := min(filter(None, sizes), default=0)) and size < (wanted.memory_mib or 0):
+        message = f"class {name}: gpu_mem is {format_mib(size)} on the cluster"
+        yield Finding(
+            "fault", "types", f"{message} and {format_mib(wanted.memory_mib or 0)} in the profile"
+        )
     # Selectors may also reach a like class; where some nodes match exactly, those are meant.
     nodes = [n for n in nodes if (gpus(n), n.cores) == (wanted.gpus, wanted.cores)] or nodes
     for key, ours, live in (

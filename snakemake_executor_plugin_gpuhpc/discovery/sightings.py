@@ -24,6 +24,7 @@ _SECONDS_FOR_A_FILE_TO_SHOW = 60
 _END = "gpuhpc-end"
 _CARD_LABELS = re.compile(r"^GPU \d+:|^GPU\[.*series:|(Device +\d+: )?\(UUID.*", re.IGNORECASE)
 _REPORT = f"""
+set +e
 echo "gpuhpc-node $SLURMD_NODENAME"
 for name in {" ".join(DEVICE_VARIABLES)}; do
     if [ -n "${{!name:-}}" ]; then echo "gpuhpc-devices $name=${{!name}}"; fi
@@ -88,7 +89,7 @@ def run_tiny_jobs(commands: Commands, trials: Sequence[Trial], patience: float) 
 
 
 def _submit(commands: Commands, job: _Job, script: Path) -> str | None:
-    script.write_text("\n".join(("#!/bin/bash", *job.trial.site.setup, _REPORT)))
+    script.write_text("\n".join(("#!/bin/bash", "set -e", *job.trial.site.setup, _REPORT)))
     options = job.trial.asking(
         minutes=min(_MINUTES, job.trial.route.max_time or _MINUTES)
     ).options()
