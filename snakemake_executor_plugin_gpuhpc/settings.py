@@ -10,6 +10,10 @@ from typing import Any, Optional
 
 from snakemake_interface_executor_plugins.settings import ExecutorSettingsBase
 
+from .errors import GpuhpcError
+
+_LEAST = {"preemption_retries": 0, "keep_days": 0, "poll_interval": 1, "command_timeout": 1}
+
 
 def _flag(default: object, help_text: str, **metadata: object) -> Any:
     return field(default=default, metadata={"help": help_text, **metadata})
@@ -39,6 +43,11 @@ class ExecutorSettings(ExecutorSettingsBase):
     no_measure: bool = _flag(False, "Do not sample GPU use inside jobs.")
     poll_interval: int = _flag(60, "The most seconds between status polls.")
     command_timeout: int = _flag(30, "Seconds to wait for a Slurm command's answer.")
+
+    def refuse_bad_values(self) -> None:
+        for name, least in _LEAST.items():
+            if getattr(self, name) < least:
+                raise GpuhpcError(f"--gpuhpc-{name.replace('_', '-')} must be at least {least}.")
 
     def __post_init__(self) -> None:
         from .host import quirks, resuming

@@ -75,6 +75,12 @@ def test_one_question_needs_no_snakefile(plan, tmp_path):
         ([], "name a site"),
         (["--site=accre", "--rule", "gpu"], "NAME=VALUE"),
         (["--site=accre", "--delete-all-output"], "a plan never does"),
+        (["--site=accre", "--generate-unit-tests"], "a plan never does"),
+        (["--site=accre", "--summary"], "makes no plan"),
+        (["--site=accre", "--rule", "runtime=12:00:00"], "a number with one unit"),
+        (["--site=accre", "--gpuhpc-poll-interval=0"], "at least 1"),
+        (["--site=accre", "--immediate-submit", "--notemp"], "cannot work"),
+        (["--profile=hyperion"], "use --site hyperion"),
         (["--profile=nosuch"], "nosuch"),
         (["--site=accre", "--jsn"], "unrecognized arguments: --jsn"),
         (["--site=accre", "missing-target"], "missing-target"),
@@ -82,6 +88,44 @@ def test_one_question_needs_no_snakefile(plan, tmp_path):
 )
 def test_bad_arguments_get_a_plain_message(plan, arguments, message):
     assert message in plan(*arguments, code=2)
+
+
+def test_a_note_stays_with_its_own_rule(plan, tmp_path):
+    rule = 'rule {0}:\n    output: "{0}"\n    resources: {1}\n    shell: ":"\n'
+    asks = {"a": "gpu=1", "b": "gpu=4", "c": "gpu=1, num_gpu=2"}
+    (tmp_path / "Snakefile").write_text("".join(rule.format(*each) for each in asks.items()))
+    result = json.loads(plan(*asks, "--site=hyperion", "--json", "--resources", "gpu=1"))
+    a, b, c = (row["notes"] for row in result["sites"][0]["rules"])
+    assert not a and len(b) == len(c) == 1 and "shrinks it" in b[0] and "num_gpu" in c[0]
+
+
+def test_one_question_takes_the_default_resources(plan):
+    defaults = ("--default-resources", "slurm_account=mine", "runtime=30", "gpu=0")
+    text = plan("--site=accre", *defaults, "--rule", "gpu=True")
+    assert all(option in text for option in ("--account=mine", "--time=30", "--gres=gpu:1"))
+
+
+BEHIND_A_CHECKPOINT = """
+rule all:
+    input: lambda wildcards: checkpoints.split.get() and []
+checkpoint split:
+    output: touch("parts")
+    shell: ":"
+rule train:
+    output: "model.{part}"
+    resources: gpu=64, mem_mb=lambda wildcards: int(wildcards.part)
+    shell: ":"
+"""
+
+
+def test_a_rule_behind_a_dag_checkpoint_is_planned(plan, tmp_path):
+    (tmp_path / "Snakefile").write_text(BEHIND_A_CHECKPOINT)
+    assert "rule train (may follow a DAG checkpoint): gpu=64" in plan("--site=accre", code=1)
+
+
+def test_a_run_warns_of_a_misfit_that_it_may_never_need(lab):
+    lab.write(BEHIND_A_CHECKPOINT)
+    assert "rule train will fail if a DAG checkpoint calls for it: gpu=64" in lab.run()
 
 
 def test_what_is_shown_is_what_is_sent(lab):

@@ -25,6 +25,7 @@ from ..host.accounts import account_source
 from ..host.check import Finding, find, survey_dag
 from ..host.needs import Needs, with_defaults
 from ..host.preview import Preview
+from ..host.quirks import refuse_what_cannot_work
 from ..jobs.assembly import excluded_nodes
 from ..placement import values
 from ..placement.place import AccountSource, place
@@ -41,6 +42,11 @@ _WRAPPER = textwrap.TextWrapper(
 )
 _SITES_SIDE_BY_SIDE = 5
 _RULES_SIDE_BY_SIDE = 4
+_FORMS = {
+    "threads": "write a count, such as 8",
+    "mem": "write a size, such as 32GB",
+    "runtime": "write minutes, or a number with one unit, such as 36h",
+}
 _UNCERTAIN = "this may change, so it is checked again when the job is ready"
 
 
@@ -77,8 +83,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    preview = Preview([*(f"--profile={profile}" for profile in args.profile), *args.rest])
+    try:
+        preview = Preview([*(f"--profile={profile}" for profile in args.profile), *args.rest])
+    except GpuhpcError as error:
+        for name in set(args.profile) & set(shipped_sites()):
+            hint = f"For the shipped site, use --site {name}, or first: gpuhpc init {name}"
+            raise GpuhpcError(f"{error}\n{hint}") from None
+        raise
     settings = preview.settings
+    settings.refuse_bad_values()
     names = [*args.site, *(shipped_sites() if args.all_sites else ())] or [settings.site]
     if names == [None]:
         raise GpuhpcError("name a site: --profile DIR, --site NAME or --all-sites.")
@@ -91,7 +104,8 @@ def run(args: argparse.Namespace) -> int:
     excluded = excluded_nodes(settings)
 
     if args.rule:
-        plans = [SitePlan(site, _plan_one(args.rule, site, settings)) for site in sites]
+        defaults = preview.default_resources
+        plans = [SitePlan(site, _plan_one(args.rule, defaults, site, settings)) for site in sites]
     else:
         with progress("Building the DAG"):
             plans = preview.look(lambda workflow: [_plan(workflow, s, settings) for s in sites])
@@ -114,45 +128,58 @@ def _accounts(site: Site, settings: ExecutorSettings) -> AccountSource:
 
 
 def _plan(workflow: Any, site: Site, settings: ExecutorSettings) -> SitePlan:
+    refuse_what_cannot_work(workflow)
     needs = Needs(workflow, site, settings, _accounts(site, settings))
     return SitePlan(site, survey_dag(workflow.dag, needs))
 
 
-def _plan_one(pairs: list[str], site: Site, settings: ExecutorSettings) -> Counter[Finding]:
-    resources: dict[str, object] = {}
+def _plan_one(
+    pairs: list[str], defaults: list[str], site: Site, settings: ExecutorSettings
+) -> Counter[Finding]:
+    own = {}
     for pair in (pair for words in pairs for pair in re.split(r",\s*(?=\w+=)", words)):
         name, equals, value = pair.rstrip(",").partition("=")
         if not equals:
             raise GpuhpcError(f"--rule takes NAME=VALUE pairs, such as gpu=2; {pair!r} is not one.")
-        resources[name] = int(value) if value.isdecimal() and len(value) < 20 else value
-    try:
-        threads = values.positive(resources.pop("threads", 1))
-        if isinstance(size := resources.get("mem"), str):  # as Snakemake reads it
-            resources["mem"] = math.ceil(humanfriendly.parse_size(values.text(size)) / 1e6)
-        if isinstance(span := resources.get("runtime"), str):
-            resources["runtime"] = max(
-                1, round(humanfriendly.parse_timespan(values.text(span))) // 60
-            )
-    except (ValueError, humanfriendly.InvalidSize, humanfriendly.InvalidTimespan) as error:
-        raise GpuhpcError(f"--rule: threads, mem or runtime is not understood: {error}") from None
+        own[name] = value
+    written = values.constants(defaults) | own
+    resources = {name: _as_snakemake_reads(name, value) for name, value in written.items()}
+    threads = resources.pop("threads", 1)
     accounts = _accounts(site, settings)
     try:
-        asked: Any = with_defaults(read_request(resources, threads), settings)
+        request = read_request(resources, threads, written.keys() - own.keys())
+        asked: Any = with_defaults(request, settings)
     except RequestError as error:
         asked = str(error)
     return Counter([find("rule", asked, True, lambda request: place(request, site, accounts))])
 
 
+def _as_snakemake_reads(name: str, value: str) -> Any:
+    try:
+        if name == "threads":
+            return values.positive(value)
+        if value.isdecimal() and len(value) < 20:
+            return int(value)
+        if name == "mem":
+            return math.ceil(humanfriendly.parse_size(values.text(value)) / 1e6)
+        if name == "runtime":
+            return max(1, round(humanfriendly.parse_timespan(values.text(value))) // 60)
+    except (ValueError, humanfriendly.InvalidSize, humanfriendly.InvalidTimespan):
+        raise GpuhpcError(
+            f"--rule: Snakemake cannot read {name}={value}; {_FORMS[name]}."
+        ) from None
+    return {"True": True, "False": False}.get(value, value)
+
+
 def _gpu_hours(finding: Finding, jobs: int) -> float | None:
     request = finding.request
-    if not request or not request.gpus:
+    if not (request and request.gpus and jobs):
         return 0
     return None if request.minutes is None else jobs * request.gpus * request.minutes / 60
 
 
 def _notes(finding: Finding) -> list[str]:
-    notes = finding.placements[0].notes if finding.placements else ()
-    return [*notes, *([] if finding.is_certain else [_UNCERTAIN])]
+    return [*finding.notes, *([] if finding.is_certain else [_UNCERTAIN])]
 
 
 def _as_json(plan: SitePlan, excluded: tuple[str, ...]) -> dict[str, object]:
@@ -198,7 +225,8 @@ def _print_plan(plan: SitePlan, excluded: tuple[str, ...]) -> None:
         return
     for finding, jobs in _in_order(plan):
         asked = f": {finding.request.describe()}" if finding.request else ""
-        print(f"  {finding.title} ({count_of(jobs, 'job')}){asked}")
+        number_of_jobs = count_of(jobs, "job") if jobs else "may follow a DAG checkpoint"
+        print(f"  {finding.title} ({number_of_jobs}){asked}")
         for number, line in enumerate((finding.error or "").splitlines()):
             _say("" if number else "NO FIT", line.strip())
         if finding.placements:

@@ -1,6 +1,7 @@
 """Hold the whole DAG against the site before anything is submitted."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from ..errors import RequestError
 from ..jobs.submitter import Placer
 from ..placement.place import Placement
 from ..placement.request import Request
-from .needs import Needs, remote_jobs, title_of
+from .needs import Need, Needs, hidden_rules, remote_jobs, title_of
 from .quirks import quick_resource_functions
 
 
@@ -21,35 +22,45 @@ class Finding:
     placements: tuple[Placement, ...]
     error: str | None
     is_certain: bool
+    notes: tuple[str, ...]
 
 
 def survey_dag(dag: Any, needs: Needs) -> Counter[Finding]:
-    """Each finding with its number of jobs."""
-    alike: Counter[tuple[str, Request | str, bool]] = Counter()
+    """Each finding with its number of jobs, which is 0 for a rule behind a DAG checkpoint."""
+    alike: Counter[tuple[str, Request | str, bool, tuple[str, ...]]] = Counter()
+
+    def count(title: str, read: Callable[[Any], Need], unit: Any, jobs: int) -> None:
+        try:
+            need = read(unit)
+            alike[title, need.request, need.is_certain, need.request.notes] += jobs
+        except RequestError as error:
+            alike[title, str(error), True, ()] += jobs
+
     with quick_resource_functions():
         for job in remote_jobs(dag):
-            try:
-                need = needs.ahead(job)
-                alike[title_of(job), need.request, need.is_certain] += 1
-            except RequestError as error:
-                alike[title_of(job), str(error), True] += 1
-    return Counter({find(*key, needs.place): jobs for key, jobs in alike.items()})
+            count(title_of(job), needs.ahead, job, 1)
+        for rule in hidden_rules(dag):
+            count(f"rule {rule.name}", needs.of_rule, rule, 0)
+    return Counter({find(*key[:3], needs.place): jobs for key, jobs in alike.items()})
 
 
 def find(title: str, asked: Request | str, is_certain: bool, place: Placer) -> Finding:
     if isinstance(asked, str):
-        return Finding(title, None, (), asked, is_certain)
+        return Finding(title, None, (), asked, is_certain, ())
     try:
-        return Finding(title, asked, tuple(place(asked)), None, is_certain)
+        placements = tuple(place(asked))
     except RequestError as error:
-        return Finding(title, asked, (), str(error), is_certain)
+        return Finding(title, asked, (), str(error), is_certain, asked.notes)
+    return Finding(title, asked, placements, None, is_certain, (*asked.notes, *placements[0].notes))
 
 
-def refuse_misfits(findings: Counter[Finding]) -> None:
+def refuse_misfits(findings: Counter[Finding], warn: Callable[[str], None]) -> None:
     """What is not certain yet is checked again when the job is ready."""
     errors: dict[str, list[str]] = {}
-    for finding in findings:
-        if finding.error and finding.is_certain:
+    for finding, jobs in findings.items():
+        if finding.error and finding.is_certain and not jobs:
+            warn(f"{finding.title} will fail if a DAG checkpoint calls for it: {finding.error}")
+        elif finding.error and finding.is_certain:
             errors.setdefault(finding.title, []).append(finding.error)
     if not errors:
         return

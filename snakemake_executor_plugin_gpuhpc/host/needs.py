@@ -70,6 +70,22 @@ def with_defaults(request: Request, settings: ExecutorSettings) -> Request:
     return replace(request, qos=request.qos or settings.qos, reservation=reservation)
 
 
+@dataclass(frozen=True)
+class _AnyJobOf:
+    rule: Any
+
+    def is_group(self) -> bool:
+        return False
+
+
+def hidden_rules(dag: Any) -> list[Any]:
+    """Remote rules that have no job yet, but may get one when a DAG checkpoint has run."""
+    if not any(job.is_checkpoint for job in dag.needrun_jobs()):
+        return []
+    seen, workflow = {job.rule.name for job in dag.jobs}, dag.workflow
+    return [r for r in workflow.rules if not (r.name in seen or r.norun or workflow.is_local(r))]
+
+
 class Needs:
     def __init__(
         self, workflow: Any, site: Site, settings: ExecutorSettings, account_for: AccountSource
@@ -93,6 +109,16 @@ class Needs:
     def ahead(self, job: Any) -> Need:
         """Before the job is ready, without filling the caches that Snakemake reads later."""
         return self._need(job, self._preview)
+
+    def of_rule(self, rule: Any) -> Need:
+        """With no job to ask its functions about."""
+        functions = {name for name, value in self._facts(rule)[1].items() if callable(value)}
+        try:
+            expanded = rule.expand_resources({}, [], 1, skip_evaluation=functions | {"tmpdir"})
+            resources = dict(expanded.items())
+        except Exception:  # such as for threads that a function gives
+            resources = {"gpu": TBDString()}
+        return self._need(_AnyJobOf(rule), lambda job: resources)
 
     def _need(self, job: Any, resources_of: Callable[[Any], Resources]) -> Need:
         requests, is_certain = {}, True
@@ -159,7 +185,7 @@ class Needs:
         resources = dict(items)
         defaulted, _ = self._facts(rule)
         request = read_request(resources, resources.get("_cores", 1), defaulted)
-        waits = (f"{name} is not known until its input files exist" for name in sorted(unknown))
+        waits = (f"{name} is not known until the job is ready" for name in sorted(unknown))
         is_marked = self._preemptible_rules.is_preemptible(rule.name)
         return replace(
             with_defaults(request, self._settings),

@@ -20,6 +20,13 @@ from ..settings import ExecutorSettings
 
 T = TypeVar("T")
 _PLUGIN = "gpuhpc-preview"
+_CHANGES_FILES = re.compile(
+    r"(delete|cleanup)_.*|\w+_cleanup_(envs|images)|conda_create_envs_only|archive|unlock|report"
+    r"|generate_unit_tests"
+)
+_SHOWS_SOMETHING_ELSE = re.compile(
+    r"list_.*|(d3)?dag|(rule|file)graph|(detailed_)?summary|lint|print_compilation|containerize"
+)
 _QUIET = {Quietness.RULES, Quietness.PROGRESS, Quietness.HOST}
 
 
@@ -43,6 +50,11 @@ class Preview:
             raise GpuhpcError(f"Snakemake cannot read its arguments: {cause}") from None
         except Exception as error:
             raise GpuhpcError(f"Snakemake cannot read its arguments: {error}") from None
+
+    @property
+    def default_resources(self) -> list[str]:
+        """As NAME=VALUE."""
+        return list(getattr(self._args.default_resources, "args", ()))
 
     def look(self, at_workflow: Callable[[Any], T]) -> T:
         """No rule runs, and no lock is taken."""
@@ -85,6 +97,8 @@ class Preview:
     def _refuse_other_actions(self) -> None:
         """With one of these, Snakemake would do that in place of building an executor."""
         for name, value in vars(self._args).items():
-            is_action = name.startswith(("delete_", "cleanup_", "conda_cleanup_envs", "archive"))
-            if value and (is_action or name in ("unlock", "conda_create_envs_only", "report")):
-                raise GpuhpcError(f"--{name.replace('_', '-')} changes files; a plan never does.")
+            flag = f"--{name.replace('_', '-')}"
+            if value and _CHANGES_FILES.fullmatch(name):
+                raise GpuhpcError(f"{flag} changes files; a plan never does.")
+            if value and _SHOWS_SOMETHING_ELSE.fullmatch(name):
+                raise GpuhpcError(f"{flag} makes no plan; give it to snakemake itself.")

@@ -35,7 +35,6 @@ from .check import refuse_misfits, survey_dag
 from .needs import Needs, title_of
 from .tasks import Tasks
 
-_LEAST = {"preemption_retries": 0, "keep_days": 0, "poll_interval": 1, "command_timeout": 1}
 _JOBS_TO_LIST = 20
 _MANY_JOBS = 1000  # records that would slow every garbage collection
 
@@ -72,7 +71,7 @@ class Session:
         self._executor = executor
         workflow = self._workflow = executor.workflow
         settings = self._settings = workflow.executor_settings or ExecutorSettings()
-        _refuse_bad_settings(settings)
+        settings.refuse_bad_values()
         quirks.refuse_what_cannot_work(workflow)
         site = self._site = site_of(settings)
         self._log = HostLog(executor.logger)
@@ -86,7 +85,7 @@ class Session:
                 "sbatch is not on the PATH. Run this on the cluster's login node; elsewhere, try "
                 "gpuhpc plan or gpuhpc sandbox."
             )
-        refuse_misfits(survey_dag(workflow.dag, self._needs))
+        refuse_misfits(survey_dag(workflow.dag, self._needs), self._log.warning)
 
         workspace = Workspace.of(Path.cwd())
         logs = Path(settings.logdir).expanduser().absolute() if settings.logdir else workspace.logs
@@ -205,12 +204,6 @@ class Session:
         # Said apart, since Snakemake's own report drops the message for groups.
         self._executor.logger.error(f"gpuhpc: {message}")
         self._executor.report_job_error(info, msg=message.partition("\n")[0])
-
-
-def _refuse_bad_settings(settings: ExecutorSettings) -> None:
-    for name, least in _LEAST.items():
-        if getattr(settings, name) < least:
-            raise GpuhpcError(f"--gpuhpc-{name.replace('_', '-')} must be at least {least}.")
 
 
 def _keys_of(jobs: Iterable[Any]) -> Iterator[str]:

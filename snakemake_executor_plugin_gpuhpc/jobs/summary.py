@@ -42,6 +42,8 @@ def summary_lines(
         weathered += f" ({format_gpu_hours(preempted_seconds)} GPU-hours in preempted runs)"
     return [
         f"{jobs}: {outcomes}" if outcomes else jobs,
-        f"about {format_gpu_hours(gpu_seconds)} GPU-hours; {weathered}",
+        f"about {format_gpu_hours(gpu_seconds)} GPU-hours; {weathered}".replace(
+            "about <", "under "
+        ),
         f"More: gpuhpc status{where}, gpuhpc report{where} [--html report.html]",
     ]
