@@ -113,7 +113,7 @@ def test_submit_reports_each_models_devices_and_a_wrong_card(doctor, workflow_on
     ("config", "start", "text"),
     [
         ("gpuhpc-qos: nosuch", "fault defaults", "--qos=nosuch"),
-        ("gpuhpc-exclude: nosuch", "fault defaults", "--exclude=nosuch"),
+        ("gpuhpc-exclude: cpu-[1-2]\ngpuhpc-reservation: gone", "fault defaults", "--exclude=cpu"),
         ("default-resources: {slurm_partition: gone}", "fault defaults", "--partition=gone"),
         ("default-resources: [qos=long, 'runtime=2*attempt']", "ok defaults", "accepts"),
     ],
