@@ -8,7 +8,7 @@ from typing import Any
 
 from snakemake.cli import main
 
-from snakemake_executor_plugin_gpuhpc import Executor
+from snakemake_executor_plugin_gpuhpc import Executor, ExecutorSettings
 
 
 def note(what: str, value: float) -> None:
@@ -46,6 +46,7 @@ if __name__ == "__main__":
         Executor.run_jobs = hold
         Executor.__post_init__ = Executor.cancel = lambda executor: None
     else:
+        timed(ExecutorSettings, "__post_init__", "start", time.monotonic)
         timed(Executor, "__post_init__", "start", time.monotonic)
         from snakemake_executor_plugin_gpuhpc.jobs.supervisor import Supervisor
 

@@ -75,7 +75,7 @@ def measure(cluster: Sandbox, folder: Path, jobs: int) -> dict[str, object]:
         "sbatch calls": len(workflow.submissions()),
         "seconds until all are queued": f"{seconds:.1f}",
         "  of which Snakemake alone": f"{baseline_seconds:.1f}",
-        "seconds for start-up and check": f"{measured(workflow, 'start')[0]:.2f}",
+        "seconds for start-up and check": f"{sum(measured(workflow, 'start')):.2f}",
         "commands in a poll": f"{commands / (POLLS + 1):.1f}",
         "CPU seconds in the dearest poll": f"{max(measured(workflow, 'poll')):.2f}",
         "MB above Snakemake alone": f"{memory - baseline_memory:.0f}",
