@@ -1,6 +1,7 @@
 """Preemption, node failure, checkpoints and slices, on real Slurm."""
 
 import re
+import time
 
 import pytest
 from harness import LAB, until, wait_for
@@ -292,6 +293,19 @@ def test_slices_end_when_the_runtime_is_used_up(workflow_on):
     train(lab, "runtime=1, time_slice=1, resumable=True, checkpoint_seconds=55", saves=99)
     text = lab.run(code=1)
     assert "used up its runtime of 1 min" in text and "Raise runtime" in text
+
+
+def test_a_slices_clock_stops_while_it_is_suspended(lab):
+    train(lab, "runtime=5, time_slice=1, resumable=True, checkpoint_seconds=30")
+    run = lab.start()
+    job = run.job_id()
+    wait_for(lambda: "Building DAG" in lab.logs())
+    lab.cluster.run("scontrol", "suspend", job)
+    suspended = time.monotonic()
+    wait_for(lambda: time.monotonic() - suspended > 14)
+    lab.cluster.run("scontrol", "resume", job)
+    run.says("finished slice 1")
+    assert lab.records()[0].submissions[0].runs[0].seconds(now=0) > 35  # not warned at 30 s
 
 
 def test_warning_one_tasks_ranks_leaves_its_siblings_alone(lab):
