@@ -56,6 +56,7 @@ class ExecutorSettings(ExecutorSettingsBase):
         quirks.keep_fractions()
         quirks.allow_outputs_to_vanish()
         resuming.distrust_outputs_behind_checkpoints()
+        resuming.expand_nested_checkpoints()
         resuming.keep_groups_as_they_were_sent()
         self.started_in = os.getcwd()
         # This runs before --directory takes effect, while a relative path still means something.

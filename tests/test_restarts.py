@@ -20,24 +20,34 @@ def is_trusted(workflow, output):
     wait_for(lambda: time.time() - (workflow.folder / output).stat().st_mtime > 4)
 
 
-BEHIND_A_CHECKPOINT = f"""
+BEHIND_CHECKPOINTS = f"""
+    localrules: all, split, gather, split_again
     rule all:
-        input: lambda wildcards: checkpoints.split.get() and "model"
+        input: lambda wildcards: checkpoints.split.get() and "%s"
         output: "result"
-        localrule: True
         shell: "cp {{input}} {{output}}"
     checkpoint split:
         output: touch("parts")
-        localrule: True
+    rule gather:
+        input: lambda wildcards: checkpoints.split_again.get() and "model"
+        output: "gathered"
+        shell: "cp {{input}} {{output}}"
+    checkpoint split_again:
+        input: "parts"
+        output: touch("smaller-parts")
     rule train:
         output: "model"
         shell: "echo half > {{output}}; echo 0 >> starts; {until("go")}; echo whole > {{output}}"
 """
 
 
-@pytest.mark.parametrize("runs_again", [False, True], ids=["at-the-start", "during-the-run"])
-def test_half_an_output_behind_a_dag_checkpoint_is_not_accepted(lab, runs_again):
-    lab.write(BEHIND_A_CHECKPOINT)
+@pytest.mark.parametrize(
+    ("wanted", "runs_again"),
+    [("model", False), ("model", True), ("gathered", False)],
+    ids=["at-the-start", "during-the-run", "nested"],
+)
+def test_half_an_output_behind_a_dag_checkpoint_is_not_accepted(lab, wanted, runs_again):
+    lab.write(BEHIND_CHECKPOINTS % wanted)
     killed_after(lab, 1)
     if runs_again:
         (lab.folder / "parts").unlink()

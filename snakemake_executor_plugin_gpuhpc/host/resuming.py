@@ -41,6 +41,26 @@ def distrust_outputs_behind_checkpoints() -> None:
 
 
 @cache
+def expand_nested_checkpoints() -> None:
+    """At the start Snakemake misses finished checkpoints that another has only just revealed."""
+    original = DAG.update_checkpoint_dependencies
+
+    def finished(dag: Any) -> set[tuple[str, ...]]:
+        return {tuple(job.output) for job in dag.jobs if job.is_checkpoint and not dag.needrun(job)}
+
+    async def update_checkpoint_dependencies(dag: Any, jobs: Any = None) -> bool:
+        if jobs is not None or not dag.workflow.is_main_process:
+            return bool(await original(dag, jobs))
+        expanded, is_updated = finished(dag), await original(dag)
+        while revealed := finished(dag) - expanded:
+            expanded |= revealed
+            is_updated |= await original(dag)
+        return bool(is_updated)
+
+    DAG.update_checkpoint_dependencies = update_checkpoint_dependencies
+
+
+@cache
 def keep_groups_as_they_were_sent() -> None:
     """Snakemake splits a group whose first members are done, and pairs components by chance."""
     original = DAG._update_group_components
