@@ -484,6 +484,14 @@ def test_a_rejection_fails_that_job_alone(lab):
     assert "Invalid partition name specified" in lab.gpuhpc("status").stdout
 
 
+def test_when_every_placement_is_refused_each_reason_is_shown(lab):
+    routes = "{safe: {rank: 1, max_time: null}, other: {partition: notmine, rank: 1}}"
+    site = lab.write(f"format: 1\nextends: {LAB}\nroutes: {routes}", "site.yaml")
+    jobs(lab, resources='gpu_model="a100", slurm_extra="--licenses=nope"')
+    text = lab.run(f"--gpuhpc-site={site}", code=1)
+    assert "Invalid license specification" in text and "Invalid partition name" in text
+
+
 def test_a_site_wrappers_own_refusal_is_shown(lab):
     lab.wrap("sbatch", "echo '--> Checking allocation... FAILED'; exit 1")
     jobs(lab)

@@ -261,13 +261,14 @@ def test_classes_of_one_card_make_up_a_jobs_nodes_together(tmp_path):
         format: 1
         name: x
         nodes:
-          small: {model: a100, gres_type: a100, gpus: 4, count: 1, ram: 100GB}
+          small: {model: a100, gres_type: a100, gpus: 4, count: 1, ram: 100GB, cores: 16}
           large: {model: a100, gres_type: a100, gpus: 4, count: 1, ram: 500GB}
           v100: {gres_type: v100, gpus: 4, count: 1}
         """,
     )
     (only,) = placements(site, gpu=8, nodes=2)
     assert only.node_classes == ("small", "large") and "--gres=gpu:a100:4" in only.options
+    assert sent(site, gpu=8, nodes=2, threads=32)["cpus-per-task"] == "16"
     assert "it has 1 small node" in refusal(site, gpu=12, nodes=3)
     assert "does not fit" in refusal(site, gpu=8, nodes=2, mem_mb=200_000)
 

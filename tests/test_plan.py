@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import BIN, REPO
+from harness import BIN, LAB, REPO
 
 SNAKEFILE = """
 print("a Snakefile may print")
@@ -126,6 +126,12 @@ def test_a_rule_behind_a_dag_checkpoint_is_planned(plan, tmp_path):
 def test_a_run_warns_of_a_misfit_that_it_may_never_need(lab):
     lab.write(BEHIND_A_CHECKPOINT)
     assert "rule train will fail if a DAG checkpoint calls for it: gpu=64" in lab.run()
+
+
+def test_an_account_that_only_a_hidden_rule_needs_stops_no_run(lab):
+    site = lab.write(f"format: 1\nextends: {LAB}\ngpu_account: {{pattern: gpu_*}}", "site.yaml")
+    lab.write(BEHIND_A_CHECKPOINT.replace("gpu=64", "gpu=1"))
+    assert "calls for it: lab needs an account" in lab.run(f"--gpuhpc-site={site}")
 
 
 def test_what_is_shown_is_what_is_sent(lab):

@@ -1,11 +1,11 @@
 """Hold the whole DAG against the site before anything is submitted."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import RequestError
+from ..errors import GpuhpcError, RequestError
 from ..jobs.submitter import Placer
 from ..placement.place import Placement
 from ..placement.request import Request
@@ -41,7 +41,16 @@ def survey_dag(dag: Any, needs: Needs) -> Counter[Finding]:
             count(title_of(job), needs.ahead, job, 1)
         for rule in hidden_rules(dag):
             count(f"rule {rule.name}", needs.of_rule, rule, 0)
-    return Counter({find(*key[:3], needs.place): jobs for key, jobs in alike.items()})
+
+    def place_if_possible(request: Request) -> Sequence[Placement]:
+        try:
+            return needs.place(request)
+        except GpuhpcError as error:  # such as for an account, which the run may never need
+            raise RequestError(str(error)) from None
+
+    return Counter(
+        {find(*key[:3], needs.place if n else place_if_possible): n for key, n in alike.items()}
+    )
 
 
 def find(title: str, asked: Request | str, is_certain: bool, place: Placer) -> Finding:

@@ -28,17 +28,18 @@ class Chooser:
         self._commands = commands
         self._site = site
         self._excluded = tuple(excluded)
-        self._refusals: dict[Placement, float] = {}
+        self._refusals: dict[Placement, tuple[float, str]] = {}
         self._probes: dict[tuple[str, ...], tuple[float, Answer]] = {}
         self._last_starts: dict[Hashable, float] = {}
         self._snapshots: dict[str | None, tuple[float, Vacancies]] = {}
         self._last_choice = -math.inf
         self._allowance = Allowance(burst=24, seconds=5)
 
-    def refuse(self, placement: Placement, placements: Sequence[Placement]) -> bool:
-        """Note that sbatch would not take it. Returns whether another is left to try."""
-        self._refusals[placement] = time.monotonic()
-        return not all(map(self._is_refused, placements))
+    def refuse(self, placement: Placement, placements: Sequence[Placement], why: str) -> list[str]:
+        """Note that sbatch would not take it. Once none is left to try, returns every reason."""
+        self._refusals[placement] = (time.monotonic(), why)
+        is_last = all(map(self._is_refused, placements))
+        return [self._refusals[each][1] for each in placements] if is_last else []
 
     def usable(self, placements: Sequence[Placement]) -> list[Placement]:
         """If all were refused, the first: the next refusal then reaches the user."""
@@ -87,7 +88,8 @@ class Chooser:
         return placement.sbatch_options(self._excluded)
 
     def _is_refused(self, placement: Placement) -> bool:
-        return time.monotonic() - self._refusals.get(placement, -math.inf) < _REFUSAL_SECONDS
+        when, _ = self._refusals.get(placement, (-math.inf, ""))
+        return time.monotonic() - when < _REFUSAL_SECONDS
 
     def _start_of(self, placement: Placement, *, is_seen: bool) -> float:
         """When too many have been asked, the last answer for these nodes serves, or else sinfo."""

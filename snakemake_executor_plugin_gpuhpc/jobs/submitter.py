@@ -174,10 +174,12 @@ class Submitter:
         options: list[str],
     ) -> None:
         lane, outcome, now = self._lane(placement), answer.outcome, time.monotonic()
-        refusal = f"was not accepted by sbatch:\n{answer.text}\nOptions: {shlex.join(options)}"
+        said = f"{answer.text}\nOptions: {shlex.join(options)}"
+        refusal = _refusal([said])
         may_retry = outcome in _NO_JOB_WAS_MADE and (size > 1 or outcome != Outcome.ARRAY_TOO_LARGE)
         if outcome in (Outcome.NO_ACCESS, Outcome.REFUSED):
-            may_retry = self.chooser.refuse(placement, placements)
+            reasons = self.chooser.refuse(placement, placements, said)
+            may_retry, refusal = not reasons, _refusal(reasons)
         elif outcome == Outcome.NOT_SENT:
             refusal = f"cannot be submitted: {answer.text}"
         elif outcome == Outcome.CAPPED:
@@ -221,6 +223,14 @@ class Submitter:
                     reason = f"{record.reason}; no non-preemptible route fits"
                 with self.ledger.change(record):
                     close(record, Phase.FAILED, time.time(), reason)
+
+
+def _refusal(reasons: list[str]) -> str:
+    """Each thing that sbatch said, with the options of the first placement that it said it of."""
+    by_text: dict[str, str] = {}
+    for reason in reasons:
+        by_text.setdefault(reason.rpartition("\nOptions:")[0], reason)
+    return "\n".join(["was not accepted by sbatch:", *by_text.values()])
 
 
 def _submission(

@@ -79,7 +79,13 @@ def _pooled(request: Request, ways: list[Way]) -> list[Fit | Misfit]:
             card = (way.node.identity.family, way.node.memory_mib, way.node.gres_type)
             pools[way.route_name, way.partition, card].append(outcome)
     enough = (fits for fits in pools.values() if has_enough_nodes(request, (f.way for f in fits)))
-    return [each for fits in enough for each in fits]
+    # One submission asks the same cores of every node.
+    alike = ((min(each.cores for each in fits), fits) for fits in enough)
+    return [
+        fit_if_enough_nodes(replace(request, threads=min(cores, request.threads)), each.way)
+        for cores, fits in alike
+        for each in fits
+    ]
 
 
 def read_constraint_as_model(request: Request, site: Site) -> Request:

@@ -14,7 +14,7 @@ FORMAT = 1
 _NOT_FOR_EVERY_JOB = re.compile(
     r"--(job-name|output|error|open-mode|array|chdir|wrap|wait|test-only|quiet|export|clusters?"
     r"|gres|gpus(-per-\w+)?|nodes|ntasks(-per-(node|gpu))?|cpus-per-\w+|mem(-per-\w+)?|time"
-    r"|partition|qos|account|constraint|exclude)"
+    r"|partition|qos|account|constraint|exclude|tres-per-task)"
 )
 
 
