@@ -117,6 +117,12 @@ JOBS_TO_RUN = Patch(
     "A detached run must also skip the jobs that it finished before Snakemake was started again.",
     hook="A fix in Snakemake, and a way to continue a run",
 )
+INCOMPLETE_OUTPUTS = Patch(
+    "snakemake.dag:DAG.check_incomplete",
+    "self",
+    reason="Once .snakemake is deleted, Snakemake takes a half-written output for a whole one.",
+    hook="A call to the executor plugin before the DAG is built",
+)
 NESTED_CHECKPOINTS = Patch(
     "snakemake.dag:DAG.update_checkpoint_dependencies",
     "self jobs",
@@ -204,7 +210,8 @@ PROVENANCE = Patch(
     f"{_PERSISTENCE}.finished",
     "self job",
     reason="Snakemake records what ran only on the submit host, where it may have been killed. "
-    "A detached run also learns here that a local job has finished.",
+    "An error in writing that record would remove a whole output. A detached run also learns here "
+    "that a local job has finished.",
     hook="A setting that makes a remote job record its own metadata, and a call after each job",
 )
 

@@ -1,5 +1,7 @@
 """Drive real snakemake runs against a sandbox."""
 
+import contextlib
+import itertools
 import os
 import re
 import shlex
@@ -10,6 +12,8 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+
+import psutil
 
 from snakemake_executor_plugin_gpuhpc.runner.processes import status_field
 from snakemake_executor_plugin_gpuhpc.state.journal import read_entries, read_journal_files
@@ -272,6 +276,16 @@ class Workflow:
     def wait_until_protected(self, pid):
         """Wait until the runner has noticed this trainer, as it does a moment after its start."""
         wait_for(lambda: status_field(pid, "TracerPid") != "0", "the signal filter")
+
+    def kill_without_warning(self, job_id):
+        """Kill a job's processes as a crash does. Even scancel's KILL sends TERM first."""
+        own = {"SLURM_JOB_ID": job_id, "SLURM_CONF": self.environment["SLURM_CONF"]}
+        found = psutil.process_iter(["environ"], ad_value={})
+        processes = [each for each in found if own.items() <= (each.info["environ"] or {}).items()]
+        for number, process in itertools.product((signal.SIGSTOP, signal.SIGKILL), processes):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        wait_for(lambda: self.state(job_id) not in ("RUNNING", "COMPLETING"), "the job's end")
 
     def occupy(self, *options):
         """Hold resources with a job that is not the workflow's."""

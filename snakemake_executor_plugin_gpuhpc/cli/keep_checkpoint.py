@@ -1,6 +1,6 @@
 """Carry a checkpoint over to a job whose code, params or inputs have changed.
 
-The job starts from this folder the next time that it is submitted. No file is moved or removed.
+The job uses this folder at its next start. No file is moved or removed.
 """
 
 import argparse
@@ -23,11 +23,11 @@ def run(args: argparse.Namespace) -> int:
         )
     if not folder.is_dir():
         raise GpuhpcError(
-            f"{args.folder} does not exist. A job's checkpoints are removed when it succeeds."
+            f"{args.folder} does not exist. A checkpoint is removed when its job succeeds."
         )
     checkpoints.keep(folder)
     print(
-        "The job will continue from this checkpoint when it is next submitted. If it is queued or "
-        "running now, stop Snakemake with Ctrl-C and start it again."
+        "The job will continue from this checkpoint at its next start. If it is running now, stop "
+        "Snakemake with Ctrl-C and start it again."
     )
     return 0

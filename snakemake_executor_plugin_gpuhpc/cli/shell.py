@@ -2,8 +2,9 @@
 
   gpuhpc shell train lr=0.1
 
-It shows the job's command, and runs nothing. The job must have been submitted once, and must not
-be in Slurm now. The allocation is charged until you leave the shell.
+It shows the job's command, and runs nothing. It has a working directory of its own, so the job's
+real outputs and checkpoint stay as they are. The job must have been submitted once, and must not be
+in Slurm now. The allocation is charged until you leave the shell.
 """
 
 import argparse
@@ -56,8 +57,8 @@ def run(args: argparse.Namespace) -> int:
     label = printable(record.label)
     if may_run_again(job):
         raise GpuhpcError(
-            f"{label} is still live ({state_of(job)}), and a shell would write to its outputs and "
-            f"checkpoints. Wait for it, or run: gpuhpc cancel {printable(shlex.join(args.job))}"
+            f"{label} is still live ({state_of(job)}), so its checkpoint cannot be copied for "
+            f"the shell. Wait for it, or run: gpuhpc cancel {printable(shlex.join(args.job))}"
         )
     if len(members) > 1:
         names = "".join(f"\n  {printable(names_in(record)[member])}" for member in members)

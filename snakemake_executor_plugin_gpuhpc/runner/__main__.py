@@ -6,12 +6,12 @@ import shutil
 import signal
 import sys
 import time
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, chdir, nullcontext
 from pathlib import Path
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
-from . import checkpoints, direct, interactive, outputs, progress
+from . import checkpoints, direct, interactive, late_writes, outputs, progress, unfinished
 from .batch import Batch
 from .budget import Budget
 from .environment import PACK_SLOT, job_environment
@@ -19,7 +19,7 @@ from .notices import Notices, say
 from .ownership import Ownership, SupersededError
 from .quick_exit import run_and_exit
 from .requeue import Requeuer
-from .save_watch import SaveWatch
+from .save_watch import BackupThread, SaveWatch
 from .scratch import using_scratch
 from .shared_files import LogFlusher, refresh
 from .srun_task import srun_environment
@@ -55,7 +55,7 @@ def main(folder: Path, index: str, seconds_used: int) -> int:
             return _run(task, folder, index, began)
     except SupersededError as error:
         log_ignored(error)
-        say(f"a later copy of {task.label} has started, so this one stops and touches no file")
+        say(f"a later copy of {task.label} has started, so this one stops")
         return EXIT_INTERRUPTED
 
 
@@ -90,26 +90,28 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
         time.sleep(seconds)
     refresh(task.files())
     ownership.clear_shadow_folders(remove=True)
-    starts = task.earlier_starts + notices.restart
+    try:
+        task = _begin(task, notices)
+    except OSError as error:
+        say(f"{error.filename} cannot be written: {error.strerror}")
+        notices.send("exit", exit_code=1)
+        ownership.release()
+        return 1
     folders = [Path(member.checkpoint_dir) for member in task.members]
-    for member, checkpoint_dir in zip(task.members, folders, strict=True):
-        try:
-            checkpoints.begin(checkpoint_dir, member.version)
-        except OSError as error:
-            say(f"the checkpoint folder {checkpoint_dir} cannot be made: {error.strerror}")
-            notices.send("exit", exit_code=1)
-            return 1
-        starts = starts or int(any(checkpoint_dir.iterdir()))  # from a run before this one
+    starts = task.earlier_starts + notices.restart
+    starts = starts or int(any(map(os.listdir, folders)))  # from a run before this one
     _keep_rule_logs(task, starts)
     os.environ.update(job_environment(task, starts, os.environ))
     os.environ.update(srun_environment(task, os.environ))
     now = time.strftime("%Y-%m-%d %H:%M:%S")
     say(f"{task.label}: job {notices.job_id} starts on {notices.node} at {now}, restart {starts}")
 
-    started_at = time.time()
+    started_at, start_in = time.time(), os.getcwd()
     if task.direct:
         os.chdir(task.direct.workdir)
     batch = Batch(task, began + budget.warn_after if budget.warn_after else None)
+    backups = BackupThread(folders)
+    backups.start()
     logs = LogFlusher([task.log, *task.rule_logs])
 
     def meanwhile() -> None:
@@ -121,22 +123,29 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
         ownership.check()
         if batch.warning == "slice":
             budget.count_slice(task.slice_seconds)  # in case that Slurm kills us during the save
-        watch = (
-            _let_program_save(task, batch, notices, ownership, requeuer) if batch.warning else None
-        )
+        watch = backups.watch_warned_save() if batch.warning else None
+        if watch:
+            _let_program_save(task, batch, notices, ownership, requeuer, watch)
         ownership.check()
     except SupersededError:
         batch.kill()
         batch.finish()
+        late_writes.undo(task, ownership)
         raise
+    backups.stop()
     code, usage = batch.finish()
     warning = batch.warning  # read once, since a later signal must change nothing
+    if code == 0 and not warning and ownership.was_disturbed():
+        say(
+            "an old copy of the job has woken up and may have written its outputs, so it runs again"
+        )
+        _start_again(task, start_in, began)
     ownership.clear_shadow_folders(remove=bool(warning))
     if task.direct:
         code = _conclude(task, task.direct, code, started_at, was_warned=bool(warning))
     saving = {}
     if warning:
-        watch = watch or SaveWatch(folders)
+        watch = watch or backups.watch_warned_save()
         saving = watch.status()
         wrote = saving.get("saved_file", "nothing to $GPUHPC_CHECKPOINT_DIR")
         say(f"the program saved {wrote} after the warning")
@@ -150,6 +159,11 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
         with ignoring(OSError):
             task.mark_done()
             task.path.with_suffix(".log").unlink(missing_ok=True)  # an array's link to the log
+        late_writes.keep_spares(task, ownership)
+    _settle_outputs(task, succeeded=code == 0)
+    for saves in backups.saves if code else ():
+        if saves.is_whole(code, has_saved_after_warning=bool(saving.get("saved"))):
+            checkpoints.mark_whole(saves.folder)
     notices.send("exit", exit_code=code, warning=warning, usage=usage, **saving)
     for checkpoint_dir in folders:
         checkpoints.tidy(checkpoint_dir, succeeded=code == 0)
@@ -158,6 +172,36 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
         budget.count_slice(time.monotonic() - began)
     requeuer.after_notice("exit", warning)
     return code
+
+
+def _begin(task: Task, notices: Notices) -> Task:
+    """Make the outputs and checkpoints ready, and return the task with its checkpoint folders."""
+    to_run = progress.unfinished(task)
+    with chdir(task.workdir):
+        for member in to_run:
+            unfinished.begin(member.written, member.updated)
+        members = [checkpoints.begin(task, member, notices) for member in task.members]
+    return task._replace(members=members)
+
+
+def _settle_outputs(task: Task, *, succeeded: bool) -> None:
+    """Undo the updates of unfinished members, and stop recording outputs that are whole or gone."""
+    not_done = [] if succeeded else progress.unfinished(task)
+    with ignoring(OSError), chdir(task.workdir):
+        for member in task.members:
+            if member in not_done:
+                unfinished.undo_updates(member.updated)
+            unfinished.forget(
+                path
+                for path in member.written
+                if member not in not_done or not os.path.lexists(path)
+            )
+
+
+def _start_again(task: Task, folder: str, began: float) -> None:
+    os.chdir(folder)
+    arguments = [str(task.path.parent), task.path.stem, str(int(time.monotonic() - began))]
+    os.execv(sys.executable, [sys.executable, "-m", str(__package__), *arguments])
 
 
 def _keep_rule_logs(task: Task, starts: int) -> None:
@@ -182,10 +226,15 @@ def _conclude(task: Task, job: DirectJob, code: int, started_at: float, *, was_w
 
 
 def _let_program_save(
-    task: Task, batch: Batch, notices: Notices, ownership: Ownership, requeuer: Requeuer
-) -> SaveWatch:
+    task: Task,
+    batch: Batch,
+    notices: Notices,
+    ownership: Ownership,
+    requeuer: Requeuer,
+    watch: SaveWatch,
+) -> None:
     """Warn the program, and report on its save as it goes, since Slurm may kill us at any time."""
-    watch = SaveWatch([Path(member.checkpoint_dir) for member in task.members])
+    ownership.note_warning()
     last_look = -math.inf
 
     def report() -> None:
@@ -200,7 +249,6 @@ def _let_program_save(
     why = "the time slice is ending" if batch.warning == "slice" else "the job is being stopped"
     say(f"{why}, so the program gets SIG{task.checkpoint_signal} and time to save")
     batch.let_program_save(meanwhile=report)
-    return watch
 
 
 def _remove_outputs(task: Task) -> None:

@@ -1,4 +1,7 @@
-"""Make the backups from which Snakemake restores update() outputs after a failure."""
+"""Make the backups from which Snakemake restores update() outputs after a failure.
+
+They are not to be trusted for longer than that. `unfinished` has those that survive a kill.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -7,20 +10,16 @@ from snakemake.io import is_flagged
 
 
 def back_up_updated_outputs(job: Any) -> None:
-    """Make new backups. Snakemake fails if an earlier backup of a folder is still there."""
-    persistence = job.dag.workflow.persistence
+    """Back the outputs up as they are. Snakemake removes a failed job's output that has none."""
+    discard_backups(job)
+    for path in filter(Path.exists, _updated_outputs(job)):
+        job.dag.workflow.persistence.backup_output(path)
+
+
+def discard_backups(job: Any) -> None:
+    """Remove earlier backups. Snakemake fails if that of a folder is still there."""
     for path in _updated_outputs(job):
-        persistence.cleanup_backup(path)
-        if path.exists():
-            persistence.backup_output(path)
-
-
-def keep_first_backups(persistence: Any) -> None:
-    """Keep a restarted job from replacing a backup with what its earlier start has left."""
-    if back_up := getattr(persistence, "backup_output", None):
-        persistence.backup_output = lambda path: (
-            persistence._get_backup_path(path).exists() or back_up(path)
-        )
+        job.dag.workflow.persistence.cleanup_backup(path)
 
 
 def _updated_outputs(job: Any) -> list[Path]:

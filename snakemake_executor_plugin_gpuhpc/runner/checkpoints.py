@@ -1,24 +1,35 @@
-"""Choose, create and remove a job's checkpoint folders.
+"""Decide which checkpoint folder a job starts from. This is the only place that decides it.
 
-A job has one folder for each version of its code, params and inputs, all in the same parent.
-Next to each folder is a small JSON file that describes its version.
+A job has one folder for each version of its work, all in the same parent. Next to each folder is
+a small JSON file that describes its version. All of this runs in the working directory.
 """
 
 import json
+import os
 import shlex
 import shutil
-from collections.abc import Collection
+from collections.abc import Iterable
 from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
 from ..debug import ignoring
-from .notices import Notices, say
+from . import outputs
+from .checkpoint_backup import CheckpointBackup
+from .code_files import digests_of_code
+from .notices import Notices
 from .shared_files import refresh
+from .stamps import comparable, input_version, stamps_of
 from .task import Member, Task, label_of
-from .versions import Version, changes
+from .versions import TRIGGERS, Version, changes
 
 FORMAT = 1
+# The keys of a version file, beside those of `versions.Version`.
+_FILES = "files"  # the digests of the programs that the job calls
+_FORCED = "forced"  # names the forced rerun that it belongs to
+_REPLACED = "replaced"  # a forced rerun has taken its place
+_KEEP = "keep"
+_IN_USE = "in_use"  # the start that writes to it has not ended with a whole checkpoint
 
 
 class Choice(NamedTuple):
@@ -26,65 +37,144 @@ class Choice(NamedTuple):
     message: str  # follows the job's name; empty unless a checkpoint is skipped or carried over
 
 
-def choose(default: Path, version: Version, triggers: Collection[str]) -> Choice:
-    """Choose the latest checkpoint whose version is unchanged according to the rerun triggers.
+def begin(task: Task, member: Member, notices: Notices) -> Member:
+    """Make the member's folder ready for a start, and return the member with that folder."""
+    version = _version_now(task, member, notices.restart)
+    folder, message = choose(Path(member.checkpoint_dir), version)
+    messages = [message]
+    folder.mkdir(parents=True, exist_ok=True)
+    refresh(folder.rglob("*"))  # another node may have saved here since this one last looked
+    backup = CheckpointBackup(folder)
+    if _read_version(folder).get(_IN_USE) and (aside := backup.undo_unfinished_save()):
+        has_earlier = any(folder.iterdir())
+        messages.append(
+            "may have been stopped in the middle of a save, so it "
+            + ("continues from its last whole checkpoint" if has_earlier else "starts clean")
+            + f". The files of that save are in {aside}"
+        )
+    backup.update(backup.current())
+    for other in _folders_latest_first(folder.parent) if _FORCED in version else ():
+        if other != folder:
+            _write_version(other, {**_read_version(other), _REPLACED: True})
+    _write_version(folder, {**version, _IN_USE: True})
+    for message in filter(None, messages):
+        notices.tell(f"{label_of(member.rule, member.wildcards)} {message}")
+    return member._replace(checkpoint_dir=str(folder))
 
-    If there is none, choose `default`, which is the folder that is named after `version`.
+
+def check_again(task: Task, member: Member, notices: Notices) -> None:
+    """Set the checkpoint aside if the work has changed since `begin`, as a group's later member."""
+    folder, version = Path(member.checkpoint_dir), _version_now(task, member, notices.restart)
+    stored = _read_version(folder)
+    if (changed := _changes(stored, version)) and any(folder.iterdir()):
+        aside = _unused_name(folder, list(folder.parent.iterdir()))
+        _write_version(aside, {**stored, _IN_USE: False})
+        folder.rename(aside)
+        folder.mkdir()
+        label = label_of(member.rule, member.wildcards)
+        notices.tell(f"{label} {_describe_set_aside(aside, changed)}")
+    _write_version(folder, {**version, _IN_USE: True})
+
+
+def _version_now(task: Task, member: Member, restart: int) -> Version:
+    """Return the submitted version, with the inputs and the programs as they are at this start."""
+    version = dict(member.version)
+    stamps = stamps_of(member.input_stamps)
+    if comparable(stamps) != member.input_stamps:
+        version |= input_version(stamps, task.max_checksum_size, upstream=[])
+    own = {*member.outputs, *task.rule_logs, *(str(task.workdir / p) for p in member.updated)}
+    text = f"{member.command}\n{member.source}"
+    version[_FILES] = digests_of_code(text, member.script, task.workdir, own)
+    start = f"{task.path.parent.name}.{restart}"
+    if forced := start if member.is_repeated else member.is_forced and task.forced_rerun:
+        version[_FORCED] = forced
+    return version
+
+
+def latest_of(task: Task, member: Member) -> Path:
+    """Return the folder that the member would start from, and change nothing."""
+    version = _version_now(task, member._replace(is_forced=False), restart=0)
+    return choose(Path(member.checkpoint_dir), version).folder
+
+
+def choose(default: Path, version: Version) -> Choice:
+    """Choose the latest checkpoint of this version.
+
+    If there is none, choose `default`, which is the folder that is named after the submitted work.
     """
+    refresh([default.parent, *default.parent.glob("*")])
     existing, message = _folders_latest_first(default.parent), ""
-    if kept := [folder for folder in existing if _read_version(folder).get("keep")]:
+    if kept := [folder for folder in existing if _read_version(folder).get(_KEEP)]:
         folder = max(kept, key=lambda folder: _version_file(folder).stat().st_mtime)
         return Choice(folder, f"continues from the checkpoint that was carried over: {folder}")
     for folder in existing:
         stored = _read_version(folder)
-        changed = changes(stored, version, triggers)
-        if not changed or (folder == default and not stored):
+        changed = _changes(stored, version)
+        if not changed or (folder == default and not stored and _FORCED not in version):
             return Choice(folder, message)
-        message = message or (
-            f"starts without its latest checkpoint, because {' and '.join(changed)}. To carry "
-            "that checkpoint over, stop Snakemake with Ctrl-C, run this command, and restart "
-            "Snakemake:\n"
-            f"  gpuhpc keep-checkpoint {shlex.quote(str(folder))}\n"
-            "Otherwise the checkpoint is removed when the job succeeds."
-        )
-    # The folder with this version's name may have been carried over to another version.
-    names = chain([default], (Path(f"{default}-{number}") for number in count(2)))
-    return Choice(next(name for name in names if name not in existing), message)
-
-
-def begin(folder: Path, version: Version) -> None:
-    """Make the folder, and record that it now belongs to this version of the job."""
-    folder.mkdir(parents=True, exist_ok=True)
-    refresh(folder.rglob("*"))  # another node may have saved here since this one last looked
-    if version:  # a task file of the first release has none
-        _write_version(folder, version)
-
-
-def begin_for_new_input(task: Task, member: Member, inputs: Version, suffix: str) -> str:
-    """Begin and return the folder for a job whose input was replaced after its submission."""
-    version = {**member.version, **inputs}
-    folder, notice = choose(Path(f"{member.checkpoint_dir}-{suffix}"), version, task.rerun_triggers)
-    begin(folder, version)
-    if notice:
-        label = label_of(member.rule, member.wildcards)
-        say(message := f"{label} got a new input after its submission. It {notice}")
-        Notices(task.path.parent, task.path.stem).send("message", message=message)
-    return str(folder)
+        message = message or _describe_set_aside(folder, changed)
+    return Choice(_unused_name(default, existing), message)
 
 
 def keep(folder: Path) -> None:
-    """Make the job's next submission start from this folder, even if the job has changed."""
-    _write_version(folder, {**_read_version(folder), "keep": True})
+    """Make the job's next start use this folder, even if the job has changed."""
+    _write_version(folder, {**_read_version(folder), _KEEP: True})
+
+
+def after_command(folder: str, member: Member, files: Iterable[str]) -> None:
+    """Make the files of a command that has succeeded independent of its checkpoint folder."""
+    refresh([folder])
+    if os.path.isdir(folder) and os.listdir(folder):
+        outputs.replace_links_into(Path(folder), files)
+        if member.is_repeated:  # the next repeat must do all the work too
+            shutil.rmtree(folder)
+            os.mkdir(folder)
+
+
+def mark_whole(folder: Path) -> None:
+    """Record that the program has ended between two saves."""
+    with ignoring(OSError):
+        _write_version(folder, {**_read_version(folder), _IN_USE: False})
 
 
 def tidy(folder: Path, *, succeeded: bool) -> None:
-    """Remove all of the job's folders if it succeeded, and otherwise this one if it is empty."""
+    """Remove the folder if the job has succeeded, or if it is empty. Other versions stay."""
     if succeeded:
-        shutil.rmtree(folder.parent, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
     with ignoring(OSError):
-        folder.rmdir()
+        if folder.exists():
+            folder.rmdir()
+        CheckpointBackup(folder).remove()
         _version_file(folder).unlink(missing_ok=True)
         folder.parent.rmdir()
+
+
+def _changes(stored: Version, version: Version) -> list[str]:
+    """Return a phrase for each reason why a stored checkpoint is not that of this version."""
+    before, now = stored.get(_FILES, {}), version.get(_FILES, {})
+    # A file that only one of them has may be one that the job has written.
+    edited = sorted(path for path in before.keys() & now.keys() if before[path] != now[path])
+    found = changes(stored, version, TRIGGERS)
+    if edited:
+        others = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
+        found.append(f"{', '.join(edited[:3])}{others} changed")
+    if stored.get(_REPLACED) or version.get(_FORCED) not in (None, stored.get(_FORCED)):
+        found.append("a forced rerun or a benchmark repeat must start clean")
+    return found
+
+
+def _describe_set_aside(folder: Path, changed: list[str]) -> str:
+    return (
+        f"starts without its latest checkpoint, because {' and '.join(changed)}. That checkpoint "
+        "is kept until you delete it. To continue from it, stop Snakemake with Ctrl-C, run this "
+        "command, and restart Snakemake:\n"
+        f"  gpuhpc keep-checkpoint {shlex.quote(str(folder))}"
+    )
+
+
+def _unused_name(default: Path, used: list[Path]) -> Path:
+    names = chain([default], (Path(f"{default}-{number}") for number in count(2)))
+    return next(name for name in names if name not in used)
 
 
 def _folders_latest_first(parent: Path) -> list[Path]:
@@ -107,4 +197,4 @@ def _read_version(folder: Path) -> Version:
 
 
 def _write_version(folder: Path, version: Version) -> None:
-    _version_file(folder).write_text(json.dumps({**version, "format": FORMAT}))
+    outputs.write_atomically(_version_file(folder), json.dumps({**version, "format": FORMAT}))

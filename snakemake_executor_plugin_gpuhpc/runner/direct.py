@@ -23,7 +23,7 @@ from . import checkpoints, metadata, outputs
 from .environment import for_containers, gpu_flag
 from .notices import say
 from .shared_files import refresh
-from .stamps import comparable, digest, input_version, stamps_of
+from .stamps import comparable, stamps_of
 from .task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Command, DirectJob, Output, Task
 
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -34,7 +34,7 @@ def run(task: Task, job: DirectJob) -> int:
     tmpdir = tmpdir_of(job)
     try:
         _prepare(job, tmpdir)
-        environment = _environment(task, job, tmpdir)
+        environment, member = _environment(job, tmpdir), task.members[0]
         measurements: list[Any] = []
         for command in job.commands:
             text = command.text.replace(GPU_FLAG, gpu_flag(task.vendor, job.apptainer_args))
@@ -50,6 +50,8 @@ def run(task: Task, job: DirectJob) -> int:
                 code = code if code > 0 else 128 - code
                 say(f"the command of {task.label} exited with code {code}")
                 return code
+            files = (*(output.path for output in job.outputs), *job.logs)
+            checkpoints.after_command(member.checkpoint_dir, member, files)
         _finish(job, measurements)
     except OSError as error:
         raise GpuhpcError(f"{task.label} cannot use {error.filename}: {error.strerror}") from None
@@ -61,28 +63,25 @@ def accept(task: Task, job: DirectJob, started_at: float) -> None:
     stamps = task.members[0].input_stamps
     now = comparable(stamps_of(stamps))
     replaced = [path for path in stamps if now.get(path) != stamps[path]]
-    metadata.write(job.metadata, started_at, replaced)
-    if job.script and not metadata.is_unchanged(job.script, job.script_sha256):
-        metadata.mark_code_changed(job.metadata)
     for output in job.outputs:
-        if output.backup:
-            outputs.remove(output.backup)
         if output.is_protected:
             outputs.protect(output.path)
-    for marker in job.incomplete_markers:
-        outputs.remove(marker)
+    with metadata.left_to_the_run_on_error():
+        metadata.write(job.metadata, started_at, replaced)
+        if job.script and not metadata.is_unchanged(job.script, job.script_sha256):
+            metadata.mark_code_changed(job.metadata)
+        for marker in job.incomplete_markers:
+            outputs.remove(marker)
 
 
 def clean_up_failure(task: Task, job: DirectJob) -> None:
-    """Remove the outputs of a failed job, and put back those that it was to update."""
+    """Remove the outputs of a failed job, except those that it was to update."""
     with ignoring(OSError):
         for log in job.logs:
             outputs.create_if_missing(log)
     for output in job.outputs:
         with ignoring(OSError):
-            if os.path.exists(output.backup):  # it stays, for a running Snakemake to use
-                outputs.restore(output.backup, output.path)
-            elif not (task.keep_incomplete or outputs.is_read_only(output.path)):
+            if not (task.keep_incomplete or output.is_updated or outputs.is_read_only(output.path)):
                 outputs.remove(output.path, with_content=output.is_directory)
 
 
@@ -127,21 +126,11 @@ def _prepare(job: DirectJob, tmpdir: str) -> None:
     _wait_for("input", job.wait_for, job.latency_wait)
 
 
-def _environment(task: Task, job: DirectJob, tmpdir: str) -> dict[str, str]:
+def _environment(job: DirectJob, tmpdir: str) -> dict[str, str]:
     variables = {name: v for name, v in os.environ.items() if name not in job.unset_variables}
     variables |= {name: value.replace(TMPDIR, tmpdir) for name, value in job.variables.items()}
-    variables |= {TMPDIR_VARIABLE: tmpdir, "GPUHPC_CHECKPOINT_DIR": _checkpoint_dir(task, job)}
+    variables |= {TMPDIR_VARIABLE: tmpdir}
     return variables | (for_containers(variables) if job.is_in_container else {})
-
-
-def _checkpoint_dir(task: Task, job: DirectJob) -> str:
-    """Return the job's checkpoint folder, which is a new one if an input has been replaced."""
-    member = task.members[0]
-    if comparable(stamps_of(member.input_stamps)) == member.input_stamps:
-        return member.checkpoint_dir
-    stamps = stamps_of(job.watched_inputs)
-    version = input_version(stamps, job.max_checksum_size, upstream=[])
-    return checkpoints.begin_for_new_input(task, member, version, digest(stamps))
 
 
 def _measuring(job: DirectJob, pid: int, measurements: list[Any]) -> AbstractContextManager[Any]:

@@ -20,7 +20,9 @@ from snakemake.io import is_flagged
 from snakemake.sourcecache import LocalSourceFile, infer_source_file
 
 from ..debug import ignoring
+from . import config_values
 from .stamps import Stamp, comparable, digest, input_version, stable, stamps_of
+from .versions import CONFIG
 
 # Placeholders in a command that may change between attempts, or that are digested separately.
 _NOT_CODE = {"input", "output", "log", "params", "wildcards", "threads", "resources", "jobid"}
@@ -127,6 +129,7 @@ def _version(
         "params": parts.params,
         "input": sorted(parts.inputs),
         "software-env": (parts.software[1:], job.env_modules and job.env_modules.hash),
+        CONFIG: _config_digest(job.rule, *cached_scripts(job)),
     }
     digests = {
         trigger: digest(value, sorted(each.version[trigger] for each in upstream))
@@ -134,6 +137,22 @@ def _version(
     }
     upstream_inputs = [each.version["mtime"] for each in upstream]
     return digests | input_version(stamps, job.dag.max_checksum_file_size, upstream_inputs)
+
+
+@cache
+def _config_digest(rule: Any, script: Script | None = None) -> str:
+    """Digest the config values that reach a rule's code other than through params or a command."""
+    config = rule.workflow.config
+    if script and script.path:
+        with rule.workflow.sourcecache.open(
+            infer_source_file(script.name, rule.basedir), "rb"
+        ) as f:
+            return digest(config_values.read_by(f.read().decode(errors="replace"), config))
+    if script or rule.wrapper or rule.cwl:
+        return digest(config)
+    if rule.shellcmd:
+        return ""
+    return _globals_digest(rule.run_func, os.path.abspath(str(rule.workflow.basedir)))
 
 
 def files_digest(job: Any) -> str:

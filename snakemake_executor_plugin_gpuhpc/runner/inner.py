@@ -60,6 +60,8 @@ def _run(task: Task, only: Member | None) -> int:
     # A spawned member has been lent its GPUs already.
     run = job_executor.JobRun(task._replace(gpus=only.gpus) if only else task, members)
     args.executor = job_executor.NAME
+    if task.is_for_shell:
+        args.directory, args.cache = task.workdir, None
     gc.freeze()
     gc.enable()
     with job_executor.registered(run):

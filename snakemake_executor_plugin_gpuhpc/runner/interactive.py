@@ -7,10 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import checkpoints, direct, inner
+from . import direct, inner, shell_folder
 from .environment import for_containers, gpu_flag, job_environment
 from .notices import say
-from .ownership import Ownership
 from .scratch import using_scratch
 from .task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Member, Task
 
@@ -29,42 +28,49 @@ def main() -> int:
 
 
 def _open_shell(task: Task, index: int) -> int:
+    os.chdir(task.workdir)
+    say("making a working directory for this shell, with a copy of the job's checkpoint")
+    task = shell_folder.make(task, index)
     member, job = task.members[index], task.direct
+    os.chdir(task.workdir)
     tmpdir = direct.tmpdir_of(job)
-    variables = _variables(task, member, tmpdir)
-    command = direct.with_own_python(task, member.command)
-    if command:
-        os.chdir(task.path.parents[4])  # the working directory
-    else:
-        Ownership(task, 0).clear()
-        command = shlex.join([sys.executable, "-m", inner.__name__, str(task.path), str(index)])
-        say("this job needs Snakemake, and the command below starts one in the job's software")
-    for folder in (tmpdir, *(job.folders if job else map(os.path.dirname, member.outputs))):
-        os.makedirs(folder, exist_ok=True)
+    os.makedirs(tmpdir, exist_ok=True)
     if job:
         direct.write_scripts(job.commands[0], tmpdir)
-    say(f"this shell is on {os.uname().nodename}; leave it with exit. The job's command is:")
-    print(f"\n{command.replace(TMPDIR, tmpdir).strip()}\n", flush=True)
+    say(f"this shell is on {os.uname().nodename}, in {task.workdir}; leave it with exit")
+    _show_command(task, index, tmpdir)
     flag = gpu_flag(task.vendor, " ".join(member.shell))
     argv = [word.replace(TMPDIR, tmpdir).replace(GPU_FLAG, flag) for word in member.shell]
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the shell
     try:
         return subprocess.call(
-            argv or ["env", f"PS1={prompt_for(member.rule)}", "bash", "--norc"], env=variables
+            argv or ["env", f"PS1={prompt_for(member.rule)}", "bash", "--norc"],
+            env=_variables(task, member, tmpdir),
         )
     finally:
-        if job:
-            direct.remove_scripts(job)
-        checkpoints.tidy(Path(member.checkpoint_dir), succeeded=False)
+        say(f"the real outputs are unchanged. What this shell has made is in {task.workdir}")
+
+
+def _show_command(task: Task, index: int, tmpdir: str) -> None:
+    member = task.members[index]
+    command = direct.with_own_python(task, member.command)
+    is_script = bool(task.direct and task.direct.commands[0].files)
+    if (is_script or not command) and not member.stays_in_workdir:
+        say("the job's command is left out, because it may write outside this directory")
+        return
+    if not command:
+        command = shlex.join([sys.executable, "-m", inner.__name__, str(task.path), str(index)])
+        say("this job needs Snakemake, and the command below starts one in the job's software")
+    say("the job's command is:")
+    print(f"\n{command.replace(TMPDIR, tmpdir).strip()}\n", flush=True)
 
 
 def _variables(task: Task, member: Member, tmpdir: str) -> dict[str, str]:
-    checkpoint_dir = Path(member.checkpoint_dir)
-    checkpoints.begin(checkpoint_dir, member.version)
-    restarts = int(any(checkpoint_dir.iterdir()))
+    restarts = int(bool(os.listdir(member.checkpoint_dir)))
     variables = {
         **os.environ,
         **job_environment(task._replace(members=[member]), restarts, os.environ),
         TMPDIR_VARIABLE: tmpdir,
+        "PWD": str(task.workdir),
     }
     return variables | for_containers(variables)

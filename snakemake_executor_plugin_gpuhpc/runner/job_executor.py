@@ -1,6 +1,7 @@
 """The executor of the Snakemake inside a job: Snakemake's local one, with a few differences."""
 
 import asyncio
+import copy
 import os
 import signal
 import subprocess
@@ -21,16 +22,15 @@ from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 from .. import patches
 from ..debug import log_ignored
 from ..errors import GpuhpcError
-from . import checkpoints, edits, fingerprint, progress, storage
-from .backups import back_up_updated_outputs, keep_first_backups
+from . import checkpoints, edits, metadata, progress, storage
+from .backups import discard_backups
 from .core_pool import CorePool
 from .environment import for_containers, gpu_flag, restart_count
 from .gpu_pool import DevicePool
-from .notices import say
+from .notices import Notices, say
 from .ownership import Ownership, SupersededError
 from .stamps import comparable, stamps_of
 from .task import EXIT_INTERRUPTED, Member, Task
-from .versions import NEWEST_INPUT
 
 NAME = "gpuhpc-job"
 _this_thread = threading.local()
@@ -75,7 +75,7 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
         to_run = task._replace(members=self.run.members)
         self._devices, self._cores = DevicePool(to_run, os.environ), CorePool(to_run, os.environ)
         self._ownership = Ownership(task, restart_count(os.environ))
-        keep_first_backups(self.workflow.persistence)
+        self._notices = Notices(task.path.parent, task.path.stem)
         self._preparing = threading.Lock()
         self._on_sigterm = signal.getsignal(signal.SIGTERM)
         for rule in self.workflow.rules:
@@ -96,6 +96,7 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
     def job_args_and_prepare(self, job: Any) -> Any:
         """Prepare one member, with the Apptainer flag that passes its GPUs through."""
         _expand_tmpdir(job)
+        discard_backups(job)
         member, settings = self._member_of(job), self.workflow.deployment_settings
         with self._preparing:
             own = settings.apptainer_args or ""
@@ -108,21 +109,29 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
                 if job.shadow_dir:
                     self._ownership.record_shadow_folder(member, job.shadow_dir)
 
-    def cached_or_run(self, job: Any, *arguments: Any) -> None:
+    def cached_or_run(self, job: Any, run_func: Any, rule: Any, *arguments: Any) -> None:
         """Run one member, with its own GPUs and its own checkpoint folder."""
         member = self._member_of(job)
         with self._devices.lend(member) as devices, self._cores.lend(member):
-            folder = _checkpoint_dir(job, member, self._task)
+            folder = member.checkpoint_dir
+            if self.workflow.subprocess_exec:
+                folder = os.environ["GPUHPC_CHECKPOINT_DIR"]
+            elif len(self._task.members) > 1:
+                checkpoints.check_again(self._task, member, self._notices)
+            if rule is job.rule:  # otherwise the job is spawned
+                files = list(map(str, (*job.output, *job.log)))
+                rule = _followed_by(partial(checkpoints.after_command, folder, member, files), rule)
             variables = {**devices, "GPUHPC_CHECKPOINT_DIR": folder}
             if job.container_img_url:
                 variables |= for_containers({**os.environ, **variables})
-            if member.cache_key and folder == member.checkpoint_dir:  # no input was replaced
+            stamps = member.input_stamps
+            if member.cache_key and comparable(stamps_of(stamps)) == stamps:
                 self.workflow.output_file_cache.provenance_hash_map._hashes[job] = member.cache_key
             _this_thread.variables = variables
             if len(self.run.members) == 1:
                 os.environ.update(variables)
             try:
-                super().cached_or_run(job, *arguments)
+                super().cached_or_run(job, run_func, rule, *arguments)
             except BaseException as error:
                 self.run.exit_codes += _exit_codes_behind(error)
                 raise
@@ -142,11 +151,6 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
             self.run.succeeded.append(member := self._member_of(each))
             if len(self._task.members) > 1 and not self.workflow.subprocess_exec:
                 self._accept_later(each, member)
-
-    def handle_job_error(self, job: Any) -> None:
-        # The Snakemake that submitted the job removes a restored output that has no backup.
-        for each in job.jobs if job.is_group() else [job]:
-            back_up_updated_outputs(each)
 
     def _accept_later(self, job: Any, member: Member) -> None:
         """Let other runs trust a member's outputs only when no warning can take them back."""
@@ -182,14 +186,16 @@ def _key(rule: str, wildcards: dict[str, str]) -> object:
     return rule, frozenset((name, str(value)) for name, value in wildcards.items())
 
 
-def _checkpoint_dir(job: Any, member: Member, task: Task) -> str:
-    """Return the job's checkpoint folder, which is a new one if an input has been replaced."""
-    if comparable(stamps_of(member.input_stamps)) == member.input_stamps:
-        return member.checkpoint_dir
-    now = fingerprint.work_digests([job])[job]
-    inputs = {key: now.version[key] for key in ("mtime", NEWEST_INPUT)}
-    task = task._replace(rerun_triggers=list(fingerprint.rerun_triggers(job.dag.workflow)))
-    return checkpoints.begin_for_new_input(task, member, inputs, now.work)
+def _followed_by(after: Callable[[], None], rule: Any) -> Any:
+    """Return a copy of the rule whose function calls `after`, once for each benchmark repeat."""
+
+    def run_func(*arguments: Any) -> None:
+        rule.run_func(*arguments)
+        after()
+
+    followed = copy.copy(rule)
+    followed.run_func = run_func
+    return followed
 
 
 async def _record_metadata(run: JobRun, original: Any, persistence: Any, job: Any) -> None:
@@ -199,7 +205,8 @@ async def _record_metadata(run: JobRun, original: Any, persistence: Any, job: An
         return
     workflow.remote_execution_settings.immediate_submit = True
     try:
-        await original(persistence, job)
+        with metadata.left_to_the_run_on_error():
+            await original(persistence, job)
     finally:
         workflow.remote_execution_settings.immediate_submit = False
     if len(run.task.members) > 1:

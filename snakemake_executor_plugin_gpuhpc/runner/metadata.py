@@ -3,13 +3,24 @@
 import hashlib
 import json
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..debug import ignoring
+from .notices import say
 
 _MODE = 0o660  # as Snakemake's
+
+
+@contextmanager
+def left_to_the_run_on_error() -> Iterator[None]:
+    """Let a job succeed whose records cannot be written. The run that collects it writes them."""
+    try:
+        yield
+    except OSError as error:
+        say(f"Snakemake's records cannot be written now ({error}), so the run will write them")
 
 
 def mark_incomplete(marker: str) -> None:

@@ -20,6 +20,7 @@ class Notices:
         self.job_id = own_job_id(variables)
         self.node = variables.get("SLURM_JOB_NODELIST") or os.uname().nodename
         self._partition = variables.get("SLURM_JOB_PARTITION", "")
+        self._messages: list[str] = []  # a notice replaces the one before it, read or not
 
     def send(self, event: str, **details: Any) -> None:
         job = {"job_id": self.job_id, "node": self.node, "partition": self._partition}
@@ -27,6 +28,12 @@ class Notices:
         with ignoring(OSError):  # the run then learns of it from Slurm
             draft.write_text(json.dumps({**job, "time": time.time(), **details}))
             draft.rename(f"{self._stem}.{event}")
+
+    def tell(self, message: str) -> None:
+        """Write a message to the job's log and to Snakemake's."""
+        say(message)
+        self._messages.append(message)
+        self.send("message", message="\n".join(self._messages))
 
     def is_unread(self, event: str) -> bool:
         """Tell whether the notice is still there. A listing makes NFS check its cache."""

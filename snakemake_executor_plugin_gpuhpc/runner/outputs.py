@@ -3,7 +3,10 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterable
 from pathlib import Path
+
+from ..debug import ignoring
 
 _WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
@@ -16,12 +19,56 @@ def remove(path: str, *, with_content: bool = True) -> None:
         shutil.rmtree(path)
 
 
-def restore(backup: str, path: str) -> None:
-    if os.path.isdir(backup):
-        remove(path)
-        shutil.copytree(backup, path)
+def copy(source: Path, target: Path) -> None:
+    """Copy a file or a folder with its times. Where `source` or `target` is a link, follow it."""
+    if source.is_dir():
+        remove(str(target.resolve()))
+        shutil.copytree(source, target.resolve(), symlinks=True)
     else:
-        shutil.copy(backup, path)  # through a link, if the output is one
+        shutil.copy2(source, target)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    with ignoring(OSError):
+        return os.link(source, target, follow_symlinks=False)
+    shutil.copy2(source, target, follow_symlinks=False)
+
+
+def replace_links_into(folder: Path, paths: Iterable[str]) -> None:
+    """Replace each link into `folder`, among these files and in these folders, by its target."""
+    for path in (each for top in paths for each in tree(Path(top))):
+        if path.is_symlink() and path.exists() and _leads_into(folder, path):
+            target = path.resolve()
+            path.unlink()
+            _copy_out_of(folder, target, path)
+
+
+def tree(path: Path) -> list[Path]:
+    """Return a file, or a folder and all that is in it."""
+    found = os.walk(path)
+    return [path, *(Path(top, name) for top, folders, files in found for name in folders + files)]
+
+
+def _copy_out_of(folder: Path, source: Path, target: Path) -> None:
+    real = source.resolve()
+    if not (real.exists() and _leads_into(folder, real)) or real in source.parents:
+        target.symlink_to(real)
+    elif real.is_dir():
+        target.mkdir()
+        for entry in real.iterdir():
+            _copy_out_of(folder, entry, target / entry.name)
+    else:
+        link_or_copy(real, target)
+
+
+def _leads_into(folder: Path, path: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
+def write_atomically(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.draft")
+    draft.write_text(text)
+    draft.rename(path)
 
 
 def timestamp_of(path: str, *, is_directory: bool) -> str:
@@ -48,8 +95,6 @@ def is_read_only(path: str) -> bool:
 def protect(path: str) -> None:
     """Take write permission away. Everything in a folder gets the folder's mode."""
     mode = os.lstat(path).st_mode & ~_WRITABLE
-    tree = os.walk(path, topdown=False)
-    inside = (os.path.join(top, name) for top, folders, files in tree for name in folders + files)
-    for each in (*inside, path):
+    for each in reversed(tree(Path(path))):
         if not os.path.islink(each):
             os.chmod(each, mode)

@@ -12,10 +12,11 @@ import time
 from pathlib import Path
 
 from ..debug import ignoring
+from .shared_files import refresh
 from .task import Member, Task
 
 CHECK_SECONDS = 5
-_HAS_ENDED = " has ended"
+_HAS_ENDED, _IS_WARNED = " has ended", " is warned"
 
 
 class SupersededError(Exception):
@@ -29,30 +30,44 @@ class Ownership:
         self._name = f"{self._job}.{restart}"
         self._folder = task.path.parents[2] / "owners"
         self._files = list(map(self._owner_file, task.members))
-        self._last_check = -math.inf
+        self._last_check = self._owned_at = self._lost_at = -math.inf
 
     def take(self) -> float:
         """Become the owner, and return the seconds that an earlier copy may need to notice it."""
         earlier = set(map(_read, self._files))
         for name in earlier:
-            job, _, restart = name.removesuffix(_HAS_ENDED).rpartition(".")
+            job, _, restart = name.partition(" ")[0].rpartition(".")
             if job == self._job and restart.isdecimal() and int(restart) > self._restart:
                 raise SupersededError  # this copy was delayed, and a later one started first
         with ignoring(OSError):
             self._folder.mkdir(exist_ok=True)
         self._write(self._name)
+        self._owned_at = time.time()
+        # Slurm can reach the node of a copy that it has warned, and has killed that copy.
+        may_wake = any(name and " " not in name for name in earlier)
+        for folder in map(self.spare_folder, self._task.members):
+            with ignoring(OSError):
+                folder.with_suffix(".disturbed").unlink(missing_ok=True)
+                if may_wake or folder.exists():
+                    shutil.rmtree(folder, ignore_errors=True)
+                    folder.mkdir(mode=0o700)
         may_be_running = any(name and not name.endswith(_HAS_ENDED) for name in earlier)
         return CHECK_SECONDS + 1 if may_be_running else 0
 
     def check(self) -> None:
         """Raise SupersededError if a later copy has started. A missing file is no sign of one."""
         self._last_check = time.monotonic()
-        if not set(map(_read, self._files)) <= {"", self._name}:
+        if not set(map(_read, self._files)) <= {"", self._name, self._name + _IS_WARNED}:
+            self._lost_at = time.time()
             raise SupersededError
+        self._owned_at = time.time()  # the monotonic clock stops while a machine is suspended
 
     def check_if_due(self) -> None:
         if time.monotonic() - self._last_check >= CHECK_SECONDS / 2:
             self.check()
+
+    def note_warning(self) -> None:
+        self._write(self._name + _IS_WARNED)
 
     def release(self) -> None:
         """Record that this copy has ended, so that the next one need not wait for it."""
@@ -60,9 +75,25 @@ class Ownership:
             self.check()
             self._write(self._name + _HAS_ENDED)
 
-    def clear(self) -> None:
-        """Let any copy run, as one that is started by hand."""
-        self._write("")
+    def seconds_awake_as_old_copy(self) -> float | None:
+        """Return how long ago this copy woke up, or None if the later copy has waited for it."""
+        was_frozen = self._lost_at - self._owned_at > CHECK_SECONDS
+        return time.time() - self._lost_at + CHECK_SECONDS / 2 if was_frozen else None
+
+    def disturb_owner(self) -> bool:
+        """Tell the later copy not to trust its outputs. Return False if it has ended already."""
+        for file in self._files:
+            file.with_suffix(".disturbed").touch()
+        return not all(_read(file).endswith(_HAS_ENDED) for file in self._files)
+
+    def was_disturbed(self) -> bool:
+        flags = [file.with_suffix(".disturbed") for file in self._files]
+        refresh(flags)
+        return any(map(os.path.exists, flags))
+
+    def spare_folder(self, member: Member) -> Path:
+        """Return the folder for `late_writes`. It exists only if an earlier copy may wake up."""
+        return self._owner_file(member).with_suffix(".spare")
 
     def record_shadow_folder(self, member: Member, folder: str) -> None:
         """Record a shadow folder, so that it can be removed if Snakemake is killed."""

@@ -50,6 +50,14 @@ class Member(NamedTuple):
     cache_key: str = ""  # under --cache
     command: str = ""  # for `gpuhpc shell` to show; empty if only Snakemake can run the job
     shell: list[str] = []  # the arguments that start a shell in the job's software
+    source: str = ""  # text that may name the job's programs, beside `command`
+    script: str = ""  # the original, if it is a local file
+    is_forced: bool = False
+    benchmark: str = ""
+    is_repeated: bool = False  # as a benchmark
+    written: list[str] = []  # its outputs on the shared file system, as the rule has them
+    updated: list[str] = []  # those of them that are marked with update()
+    stays_in_workdir: bool = False  # the paths of all that it writes are relative, and lead inside
 
 
 class Command(NamedTuple):
@@ -64,7 +72,6 @@ class Output(NamedTuple):
     is_touched: bool
     is_protected: bool
     is_updated: bool
-    backup: str  # where Snakemake keeps an update() output while the job runs
     must_not_be_empty: bool
     checksum: str  # ALGORITHM:DIGEST
 
@@ -84,8 +91,6 @@ class DirectJob(NamedTuple):
     script_sha256: str
     wait_for: list[str]
     latency_wait: float
-    watched_inputs: list[str]
-    max_checksum_size: int
     folders: list[str]
     outputs: list[Output]
     logs: list[str]
@@ -134,7 +139,8 @@ class Task(NamedTuple):
     measure: bool = True
     may_trace: bool = True
     verbose: bool = False
-    rerun_triggers: list[str] = []
+    is_for_shell: bool = False  # a copy in the working directory of `gpuhpc shell`
+    max_checksum_size: int = 1_000_000  # bytes; an input up to this size counts by its content
     direct: DirectJob | None = None
 
     # These are for a Snakemake on the node.
@@ -146,6 +152,7 @@ class Task(NamedTuple):
     vendor: str | None = None
     environment: dict[str, str] = {}
     earlier_starts: int = 0
+    forced_rerun: str = ""  # see Record.forced_rerun
     done_file: str = ""
     warn_after: int | None = None  # seconds from the job's start
     options: list[str] = []  # of its placement, for sbatch
@@ -170,6 +177,10 @@ class Task(NamedTuple):
         path.touch(mode=0o600)  # a script's config may hold secrets
         path.write_text(json.dumps(stored, default=vars))
 
+    @property
+    def workdir(self) -> Path:
+        return self.path.parents[4]
+
     def files(self) -> list[Path]:
         """Return the files that the job reads and writes."""
         names = [*self.rule_logs]
@@ -177,7 +188,7 @@ class Task(NamedTuple):
             names += (*job.wait_for, *job.incomplete_markers, *(each.path for each in job.outputs))
         for each in self.members:
             names += (*each.wait_for, *each.input_stamps, *each.outputs, each.checkpoint_dir)
-        return [self.path.parents[4] / name for name in names]  # in the working directory
+        return [self.workdir / name for name in names]
 
     def withdraw(self) -> None:
         withdraw_task_file(self.path)
@@ -203,6 +214,9 @@ class Task(NamedTuple):
                 direct["commands"] = [_build(Command, each) for each in direct["commands"]]
                 direct["outputs"] = [_build(Output, each) for each in direct["outputs"]]
                 data["direct"] = _build(DirectJob, direct)
+                updated = [each.path for each in direct["outputs"] if each.is_updated]
+                added = {"written": updated, "updated": updated, "benchmark": direct["benchmark"]}
+                data["members"][0] = added | data["members"][0]  # which older files lack
             data["members"] = [_build(Member, each) for each in data["members"]]
             return _build(cls, data | {"path": path})
         except (ValueError, TypeError, KeyError) as error:

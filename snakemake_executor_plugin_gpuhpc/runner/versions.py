@@ -11,7 +11,9 @@ _WHAT_CHANGED = {  # by Snakemake's rerun trigger
     "mtime": "an input has been updated",
     "software-env": "its software environment has changed",
 }
-# A digest for each rerun trigger, and the modification time of the newest input.
+TRIGGERS = tuple(_WHAT_CHANGED)
+CONFIG = "config"  # the config values that the job reads outside its params and its command
+# A digest for each rerun trigger and for CONFIG, and the modification time of the newest input.
 Version = Mapping[str, Any]
 
 
@@ -23,4 +25,12 @@ def changes(stored: Version, version: Version, triggers: Collection[str]) -> lis
     # A changed list of inputs counts as an update only if it has a file newer than all old ones.
     if "input" in changed and version[NEWEST_INPUT] <= stored[NEWEST_INPUT]:
         changed.discard("mtime")
-    return [text for name, text in _WHAT_CHANGED.items() if name in changed and name in triggers]
+    found = [text for name, text in _WHAT_CHANGED.items() if name in changed and name in triggers]
+    if "params" in triggers and not found and _differ(stored, version, CONFIG):
+        found.append("a config value that it reads has changed")
+    return found
+
+
+def _differ(stored: Version, version: Version, key: str) -> bool:
+    """Compare a value that the versions of an earlier release lack."""
+    return key in stored and key in version and stored[key] != version[key]

@@ -118,8 +118,10 @@ class EarlierJobs:
 
     def changes(self, old: Record, key: str, work: str, version: Version) -> list[str]:
         """Return what the rerun triggers see as changed in one member since `old` was sent."""
-        if old.members.get(key) == work:
-            return []
+        if old.members.get(key) == work:  # which leaves out the config values
+            return changes(
+                {**version, **old.versions.get(key, {})}, version, {"params"} & {*self._triggers}
+            )
         if key not in old.members:
             return ["its rule or its outputs have changed"]
         stored = old.versions.get(key, {})

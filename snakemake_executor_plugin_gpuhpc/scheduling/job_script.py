@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ..placement.place import Placement
 from ..resources.request import Request
-from ..runner import checkpoints, progress
+from ..runner import progress
 from ..runner.budget import warn_after
-from ..runner.task import Member, Packing, Task, label_of
+from ..runner.task import Member, Packing, Task
 from ..slurm.sbatch import literal_path
 from ..state.record import Record
 from ..state.workspace import Workspace, safe_name, wildcard_text
@@ -139,7 +139,7 @@ class ScriptWriter:
             )
         return task._replace(
             record=record,
-            members=list(map(self._with_checkpoint, task.members)),
+            forced_rerun=record.forced_rerun,
             cores=max(placement.cores, task.cores),
             vendor=placement.vendor,
             environment=environment,
@@ -153,14 +153,6 @@ class ScriptWriter:
             retries_left=max(0, record.budget - record.preemptions),
             may_be_preempted=task.may_be_preempted or placement.preemptible is not False,
         )
-
-    def _with_checkpoint(self, member: Member) -> Member:
-        """Choose the member's checkpoint folder. By now no earlier copy can write to one."""
-        own = Path(member.checkpoint_dir)
-        folder, notice = checkpoints.choose(own, member.version, self.rerun_triggers)
-        if notice:
-            self.warn(f"{label_of(member.rule, member.wildcards)} {notice}")
-        return member._replace(checkpoint_dir=str(folder))
 
 
 def keys_in_script(script: str) -> dict[int, list[str]]:

@@ -15,8 +15,7 @@ from ..errors import GpuhpcError
 from ..reporting.failure import describe_failure
 from ..resources.request import Request
 from ..runner import metadata, progress
-from ..runner.backups import back_up_updated_outputs
-from ..runner.fingerprint import cached_scripts
+from ..runner.fingerprint import cached_scripts, rerun_triggers
 from ..runner.shared_files import refresh
 from ..runner.task import Member, Task, label_of
 from ..runner.versions import changes
@@ -29,7 +28,7 @@ from ..state.logs import earlier_rule_logs
 from ..state.notices import ids_to_cancel, list_notices
 from ..state.record import Phase, Record
 from ..state.workspace import Workspace
-from . import snakemake_scheduler
+from . import snakemake_scheduler, unfinished_outputs
 from .hand_over import HandOver
 from .log import SnakemakeLog, first_few
 from .requests import RequestReader, members_of, title_of
@@ -67,7 +66,6 @@ class Dispatcher:
                 record, task_for_cores = self.tasks.build(job, wanted)
                 task = task_for_cores(placement.cores)
             except GpuhpcError as error:
-                _spare_updated_outputs(job)
                 self._report_failure(info, f"{title_of(job)}: {error}")
                 continue
             for note in dict.fromkeys((*wanted.request.notes, *placement.notes)):
@@ -75,8 +73,8 @@ class Dispatcher:
             jobs_by_member = [member for member, _ in wanted.members]
             if self.hand_over:
                 record.detached_run = self.hand_over.token
+                record.forced_rerun = record.forced_rerun and self.hand_over.token
                 if failure := self.hand_over.earlier_failure(record.members, job.attempt):
-                    _spare_updated_outputs(job)
                     self._report(info, task, jobs_by_member, record, failure)
                     continue
             finished = {}
@@ -89,7 +87,9 @@ class Dispatcher:
             spec = JobSpec(
                 request=wanted.request,
                 task_for_cores=task_for_cores,
-                mark_incomplete=partial(_begin, [j for j in jobs_by_member if j not in finished]),
+                mark_incomplete=partial(
+                    _mark_incomplete, [j for j in jobs_by_member if j not in finished]
+                ),
                 on_end=partial(self._report, info, task, jobs_by_member, record),
                 priority=job.priority,
                 finished_members=list(finished.values()),
@@ -138,6 +138,7 @@ class Dispatcher:
         if previous.id in ids_to_cancel(list_notices(self.workspace)):
             cancel_by_name(record, time.time())
             return
+        record.forced_rerun = previous.forced_rerun
         if record.fingerprint == previous.fingerprint:
             started = sum(1 for run in previous.current.runs.values() if run.start)
             record.earlier_starts = previous.earlier_starts + started
@@ -160,7 +161,8 @@ class Dispatcher:
                 with ignoring(OSError):
                     for path in (record.log, *(copy.path for copy in earlier_rule_logs(record))):
                         os.unlink(path)
-            if record is not wanted and _has_changed(record, wanted, task.rerun_triggers):
+            triggers = rerun_triggers(self.executor.workflow)
+            if record is not wanted and _has_changed(record, wanted, triggers):
                 self._outdated.update(members)
             self.executor.report_job_success(info)
         elif record.cancelled_by_name:
@@ -172,8 +174,6 @@ class Dispatcher:
         else:
             if record.submissions:
                 self._failed_attempts[frozenset(record.members)] = record
-            else:
-                _spare_updated_outputs(job)
             message = describe_failure(record, self.site, is_retried=_is_retried(job))
             if finished := self._finished(record, task, members):
                 self.finished_members.update(finished)
@@ -187,6 +187,8 @@ class Dispatcher:
     def _report_failure(self, info: SubmittedJobInfo, message: str) -> None:
         keep_going = self.executor.workflow.execution_settings.keep_going
         self.run_has_failed |= not (_is_retried(info.job) or keep_going)
+        for member in set(members_of(info.job)) - self.finished_members:
+            unfinished_outputs.after_failure(member)
         self.log.error(message)  # Snakemake's own report leaves the message out for groups
         self.executor.report_job_error(info, msg=message.partition("\n")[0].removesuffix(":"))
 
@@ -209,13 +211,6 @@ def _is_retried(job: Any) -> bool:
     return bool(job.attempt <= job.restart_times)
 
 
-def _spare_updated_outputs(job: Any) -> None:
-    """Back up the update() outputs of a job that never ran, or its failure would remove them."""
-    for member in members_of(job):
-        back_up_updated_outputs(member)
-
-
-def _begin(jobs: list[Any]) -> None:
+def _mark_incomplete(jobs: list[Any]) -> None:
     for job in jobs:
         job.register()
-        back_up_updated_outputs(job)

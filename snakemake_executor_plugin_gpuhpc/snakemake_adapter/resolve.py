@@ -153,8 +153,6 @@ def _direct_job(job: Any) -> DirectJob:
         script_sha256=script_sha256,
         wait_for=list(map(str, job.get_wait_for_files())),
         latency_wait=workflow.execution_settings.latency_wait,
-        watched_inputs=[str(path) for path in job.input if not is_flagged(path, "ancient")],
-        max_checksum_size=job.dag.max_checksum_file_size,
         folders=sorted(folders),
         outputs=[_output(job, path) for path in job.output],
         logs=list(map(str, job.log)),
@@ -234,15 +232,12 @@ def _output(job: Any, path: Any) -> Output:
     ensure = get_flag_value(path, "ensure") or {}
     checksum = ensure.get("checksum") or ensure.get("sha256")
     checksum = checksum(job.wildcards) if callable(checksum) else checksum
-    persistence, is_updated = job.dag.workflow.persistence, bool(is_flagged(path, "update"))
-    has_backup = is_updated and hasattr(persistence, "_get_backup_path")
     return Output(
         path=str(path),
         is_directory=bool(path.is_directory),
         is_touched=path in job.touch_output,
         is_protected=path in job.protected_output,
-        is_updated=is_updated,
-        backup=os.path.relpath(persistence._get_backup_path(Path(path))) if has_backup else "",
+        is_updated=bool(is_flagged(path, "update")),
         must_not_be_empty=bool(ensure.get("non_empty")),
         checksum=f"{ensure.get('checksum_algorithm', 'sha256')}:{checksum}" if checksum else "",
     )
@@ -260,7 +255,7 @@ def _metadata(job: Any) -> tuple[dict[str, dict[str, Any]], list[str]]:
     persistence = copy.copy(real)
     persistence._io_write = persistence._record = write  # the second name is the older one
     persistence._metadata_path = persistence._incomplete_path = _NO_FOLDER
-    asyncio.run(persistence.finished(job))
+    asyncio.run(inspect.unwrap(type(real).finished)(persistence, job))  # without our patches
     return records, markers
 
 

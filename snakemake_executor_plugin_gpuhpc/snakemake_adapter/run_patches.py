@@ -24,7 +24,7 @@ from ..state.journal import read_journal_files, read_open_entries
 from ..state.lifecycle import is_being_cancelled
 from ..state.workspace import Workspace
 from ..verbose import debug_log, showing_debug_log
-from . import locks
+from . import locks, unfinished_outputs
 from .hand_over import HandOver
 from .log import SnakemakeLog
 from .plugin import without_traceback
@@ -53,6 +53,8 @@ def apply(hand_over: HandOver | None = None) -> None:
         (patches.EXECUTION, _execute),
         (patches.LOCK, _lock),
         (patches.JOBS_TO_RUN, partial(_rerun_incomplete, {})),
+        (patches.INCOMPLETE_OUTPUTS, unfinished_outputs.restore_marks),
+        (patches.PROVENANCE, partial(unfinished_outputs.record_finished, [])),
         (patches.NESTED_CHECKPOINTS, _expand_nested_checkpoints),
         (patches.SUBMITTED_GROUPS, partial(_keep_submitted_groups, cache(_submitted_groups))),
         (patches.GROUP_RESOURCES, _merge_without_our_resources),

@@ -28,7 +28,7 @@ from ..slurm.commands import Commands, clean_environment
 from ..state.journal import DETACHED_RUN
 from ..state.workspace import Workspace
 from ..units import count_of
-from . import restart, run_patches, snakemake_scheduler, temp_files
+from . import restart, run_patches, snakemake_scheduler, temp_files, unfinished_outputs
 from .dispatcher import Dispatcher
 from .job_arguments import secret_settings
 from .log import SnakemakeLog, list_jobs
@@ -134,10 +134,12 @@ class Session:
         supervisor.reattacher.cancel_copies(restart.keys_of(job for job in to_run if job.is_local))
         self._warn_of_unfollowed_jobs(needed=False)
         if len(dag):
+            unfinished_outputs.begin_run()
             snakemake_scheduler.keep_retries_of_preemptible_rules(workflow)
             supervisor.start()
         else:  # Snakemake will end without calling shutdown
             temp_files.remove_unneeded(dag, supervisor.earlier_jobs)
+            unfinished_outputs.end_run()
             supervisor.shutdown(mark_finished=self._is_clean_up_complete())
 
     def _script_writer(self) -> ScriptWriter:
@@ -179,6 +181,8 @@ class Session:
             self._log.info(f"{title_of(job)} waits until Slurm has ended {list_jobs(copies)}")
             if not self._supervisor.wait_until_gone(copies):
                 raise ApiError(f"gpuhpc: the run ended before {title_of(job)} could start.")
+        for member in members:
+            unfinished_outputs.before_local_job(member)
 
     def _end_with_error(self, error: Exception) -> None:
         """End the run from another thread. Its jobs stay in Slurm."""
@@ -194,6 +198,7 @@ class Session:
     def _finish(self) -> None:
         self._is_over = True
         temp_files.remove_unneeded(self._workflow.dag, self._supervisor.earlier_jobs)
+        unfinished_outputs.end_run()
         elsewhere = "" if os.getcwd() == self._settings.started_in else os.getcwd()
         records, began = self._supervisor.reattacher.records, self._began
         if self._hand_over:

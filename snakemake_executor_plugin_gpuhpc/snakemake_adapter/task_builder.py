@@ -10,15 +10,16 @@ from typing import Any
 
 from snakemake.io import is_flagged
 
+from ..debug import ignoring
 from ..placement.groups import cores_of, has_ranks
 from ..resources.request import Request
 from ..runner.fingerprint import (
     Digests,
+    cached_scripts,
     files_digest,
     input_keys,
     member_key,
     output_keys,
-    rerun_triggers,
     values_digest,
     work_digests,
 )
@@ -36,6 +37,7 @@ from .output_cache import cache_key
 from .requests import JobRequest, global_caps, name_of, title_of
 from .resolve import NotResolvableError, resolve
 from .source_copies import SourceCopies
+from .unfinished_outputs import outputs_of
 
 _KEPT_WHEN_INTERRUPTED = ("update", "pipe", "service")
 
@@ -59,6 +61,7 @@ class TaskBuilder:
         self._copies = SourceCopies(workflow, workspace.new_sources(), run_patches.config_files())
         self._shells = ShellBuilder(secrets)
         self._logged: set[str] = set()
+        self._forced_files = _forced_files(workflow.dag_settings)
         self._request_digest = cache(_request_digest)
 
     def build(self, job: Any, wanted: JobRequest) -> tuple[Record, Callable[[int], Task]]:
@@ -93,6 +96,7 @@ class TaskBuilder:
             resumable=request.resumable,
             runtime=request.minutes,
             budget=self._settings.preemption_retries,
+            forced_rerun=record_id if any(member.is_forced for member in members) else "",
         )
         unneeded = list(map(str, self._workflow.dag.get_unneeded_temp_files(job)))
         members[0] = members[0]._replace(unneeded_temp_files=unneeded)
@@ -111,7 +115,7 @@ class TaskBuilder:
             may_trace=not self._settings.no_ptrace,
             measure=not self._settings.no_measure,
             verbose=bool(self._workflow.output_settings.verbose),
-            rerun_triggers=sorted(rerun_triggers(self._workflow)),
+            max_checksum_size=self._workflow.dag.max_checksum_file_size,
         )
         threads = 0 if job.is_group() else job.threads
 
@@ -140,7 +144,10 @@ class TaskBuilder:
 
     def _with_shell(self, direct: DirectJob | None, member: Member, job: Any) -> Member:
         command, shell = self._shells.build(job, direct)
-        return member._replace(command=command, shell=shell)
+        source = _source_of(job, has_command=bool(command))
+        for secret in filter(None, self._secrets.values()):
+            source = source.replace(secret, "")
+        return member._replace(command=command, shell=shell, source=source)
 
     def _for_inner_snakemake(self, task: Task, job: Any, jobs: list[Any]) -> Task:
         needed = job.get_wait_for_files()  # first, since this puts a wrapper into the source cache
@@ -171,6 +178,10 @@ class TaskBuilder:
     def _member(self, job: Any, request: Request, digests: Digests, core_share: float) -> Member:
         key = member_key(job)
         checkpoints = self._workspace.checkpoints / safe_name(key, job.rule.name) / digests.work
+        written, updated = outputs_of(job)
+        is_forced = job.rule in job.dag.forcerules or any(
+            os.path.abspath(path) in self._forced_files for path in job.output
+        )
         return Member(
             rule=job.rule.name,
             wildcards={name: str(value) for name, value in job.wildcards_dict.items()},
@@ -190,7 +201,33 @@ class TaskBuilder:
             gpus=request.gpus_per_node,
             core_share=core_share,
             pipeline=str(job.pipe_group.id) if job.pipe_group else key,
+            script=next((script.path for script in cached_scripts(job)), ""),
+            is_forced=is_forced,
+            benchmark=str(job.benchmark or ""),
+            is_repeated=bool(job.benchmark and (job.benchmark_repeats or 1) > 1),
+            written=written,
+            updated=updated,
+            stays_in_workdir=not any(
+                path.is_storage or os.path.isabs(path) or ".." in Path(path).parts
+                for path in job.products()
+            ),
         )
+
+
+def _forced_files(settings: Any) -> set[str]:
+    """Return the files that the user has forced. The DAG adds the incomplete ones to its own."""
+    forced = (*settings.forcerun, *(settings.targets if settings.forcetargets else ()))
+    return set(map(os.path.abspath, forced))
+
+
+def _source_of(job: Any, *, has_command: bool) -> str:
+    """Return the text that may name the job's programs, as far as its command does not."""
+    texts = [job.container_img_url or ""]
+    if not (has_command and job.rule.shellcmd):
+        texts.append(job.rule.shellcmd or (job.rule.run_func_src if job.is_run else ""))
+        with ignoring(Exception):  # in a group, they may need an input that is not there yet
+            texts += (each for each in job.params if isinstance(each, str))
+    return "\n".join(filter(None, texts))
 
 
 def _request_digest(request: Request) -> str:

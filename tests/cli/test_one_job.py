@@ -125,7 +125,7 @@ def test_the_command_that_shell_shows_makes_the_output_in_a_terminal(lab, body):
             {body}
     """)
     lab.run()
-    (lab.folder / "out").unlink()
+    lab.write("real", "out")
     screen, terminal = os.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
     argv = ["setsid", "--ctty", "--wait", BIN / "gpuhpc", "shell", "work"]
@@ -140,7 +140,36 @@ def test_the_command_that_shell_shows_makes_the_output_in_a_terminal(lab, body):
             assert shell.wait(120) == 0
         finally:
             shell.kill()
-    assert lab.read("out") == "made"
+    (made,) = lab.folder.glob(".snakemake/gpuhpc/jobs/*/shell-*/out")
+    assert (made.read_text(), lab.read("out")) == ("made", "real")
+
+
+def test_a_shell_changes_no_output_log_or_checkpoint(lab, tmp_path):
+    outside = tmp_path / "outside"
+    lab.write(f"""
+        rule train:
+            input: "results/data"
+            output: "results/model", "{outside}", update("rows")
+            log: "train.log"
+            shell: "ls $GPUHPC_CHECKPOINT_DIR >> rows; touch $GPUHPC_CHECKPOINT_DIR/$RANDOM; "
+                   "cd src; cat ../{{input}} | tee ../{{output[0]}} {{output[1]}} ../{{log}}; false"
+    """)
+    lab.write("data", "results/data")
+    lab.write("", "src/train.py")
+    lab.write("row\n", "rows")
+    lab.run(code=1)
+    (saved,) = lab.folder.glob(".snakemake/gpuhpc/checkpoints/*/*/*")
+    lab.gpuhpc("keep-checkpoint", saved.parent)
+    for name in ("results/model", "train.log", outside):
+        lab.write("real", name)
+    command = lab.gpuhpc("shell", "train").stdout.partition("command is:")[2].split("\n")[2]
+    said = lab.gpuhpc(
+        "shell", "train", typed=f"({command}); cat rows; rm -r $GPUHPC_CHECKPOINT_DIR"
+    )
+    assert f"datarow\n{saved.name}\n" in said.stdout
+    assert {lab.read(name) for name in ("results/model", "train.log", outside)} == {"real"}
+    assert lab.lines("rows") == ["row"] and os.listdir(saved.parent) == [saved.name]
+    assert "continues from the checkpoint that was carried over" in lab.run("--force", code=1)
 
 
 @pytest.fixture

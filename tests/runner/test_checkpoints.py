@@ -1,11 +1,12 @@
 """Which checkpoint a job starts from, and the message about one that it does not use."""
 
+import json
 import os
 import re
 import shlex
 
 import pytest
-from harness import until
+from harness import killed_after, until
 
 from snakemake_executor_plugin_gpuhpc.cli.main import main
 from snakemake_executor_plugin_gpuhpc.runner import checkpoints
@@ -17,54 +18,57 @@ SCRIPT = """
 import os, tempfile
 folder = os.environ["GPUHPC_CHECKPOINT_DIR"]
 print(len(os.listdir(folder)), file=open("found", "a"), flush=True)
-tempfile.mkstemp(dir=folder)
+os.close(tempfile.mkstemp(dir=folder)[0])
 raise SystemExit(1)
 """
+SAVES = SCRIPT.replace("raise SystemExit(1)", 'print("saved", file=open("saved", "a"))')
 
 
 def saved_in(folder, version):
-    checkpoints.begin(folder, version)
+    folder.mkdir()
     (folder / "state").write_text("saved")
+    if version:
+        folder.with_suffix(".json").write_text(json.dumps({**version, "format": 1}))
     return folder
 
 
-@pytest.mark.parametrize("changed", TRIGGERS)
-def test_only_an_enabled_trigger_abandons_a_checkpoint(tmp_path, changed):
-    old, own = saved_in(tmp_path / "old", VERSION), tmp_path / "new"
-    version = {**VERSION, changed: "new"}
-    assert checkpoints.choose(own, version, set(TRIGGERS) - {changed}) == (old, "")
-    folder, message = checkpoints.choose(own, version, {changed})
+@pytest.mark.parametrize("changed", [*TRIGGERS, "config"])
+def test_any_change_of_the_work_sets_a_checkpoint_aside(tmp_path, changed):
+    old, own = saved_in(tmp_path / "old", VERSION | {"config": "old"}), tmp_path / "new"
+    folder, message = checkpoints.choose(own, {**VERSION, changed: "new"})
     assert folder == own and f"gpuhpc keep-checkpoint {old}" in message
 
 
-def test_another_list_of_inputs_is_an_update_only_with_a_newer_file(tmp_path):
-    old, own = saved_in(tmp_path / "old", VERSION), tmp_path / "new"
-    version = {**VERSION, "input": "new", "mtime": "new"}
-    assert checkpoints.choose(own, version, {"mtime"}).folder == old
-    assert checkpoints.choose(own, {**version, "newest_input": 6}, {"mtime"}).folder == own
+def test_a_released_version_file_with_no_config_and_no_programs_is_still_resumed(tmp_path):
+    old = saved_in(tmp_path / "old", VERSION)
+    version = VERSION | {"config": "new", "files": {"train.py": "new"}}
+    assert checkpoints.choose(tmp_path / "new", version) == (old, "")
+
+
+def test_a_file_that_the_job_has_added_is_no_change(tmp_path):
+    old = saved_in(tmp_path / "old", VERSION | {"files": {"train.py": "1"}})
+    version = VERSION | {"files": {"train.py": "1", "hparams.yaml": "1"}}
+    assert checkpoints.choose(tmp_path / "new", version).folder == old
 
 
 def test_a_folder_that_another_version_has_taken_over_is_not_given_back(tmp_path):
     own = saved_in(tmp_path / "own", {**VERSION, "params": "new"})
-    folder, message = checkpoints.choose(own, VERSION, TRIGGERS)
+    folder, message = checkpoints.choose(own, VERSION)
     assert not folder.exists() and "its params have changed" in message
 
 
 def test_a_folder_of_the_first_release_is_recognised_by_its_name(tmp_path):
     old = saved_in(tmp_path / "old", {})
-    assert checkpoints.choose(old, VERSION, TRIGGERS) == (old, "")
-    assert str(old) in checkpoints.choose(tmp_path / "new", VERSION, TRIGGERS).message
+    assert checkpoints.choose(old, VERSION) == (old, "")
+    assert str(old) in checkpoints.choose(tmp_path / "new", VERSION).message
     checkpoints.keep(old)
-    assert checkpoints.choose(tmp_path / "new", VERSION, TRIGGERS).folder == old
+    assert checkpoints.choose(tmp_path / "new", VERSION).folder == old
 
 
-def test_a_kept_folder_wins_over_a_later_one_until_it_is_used(tmp_path):
+def test_a_kept_folder_wins_over_a_later_one(tmp_path):
     old, version = saved_in(tmp_path / "old", VERSION), {**VERSION, "code": "new"}
     checkpoints.keep(old)
-    own = saved_in(tmp_path / "new", version)
-    assert checkpoints.choose(own, version, TRIGGERS).folder == old
-    checkpoints.begin(old, version)
-    assert checkpoints.choose(own, {**version, "code": "newer"}, TRIGGERS).folder not in (old, own)
+    assert checkpoints.choose(saved_in(tmp_path / "new", version), version).folder == old
 
 
 def test_only_a_checkpoint_folder_can_be_kept(tmp_path, capsys):
@@ -74,7 +78,7 @@ def test_only_a_checkpoint_folder_can_be_kept(tmp_path, capsys):
     assert "does not exist" in capsys.readouterr().err
 
 
-def test_an_edited_script_loses_its_checkpoint_only_by_a_rerun_trigger_and_says_so(lab):
+def test_an_edited_script_starts_clean_whatever_the_rerun_triggers_unless_it_is_kept(lab):
     lab.write("""
         rule train:
             input: "data"
@@ -84,11 +88,10 @@ def test_an_edited_script_loses_its_checkpoint_only_by_a_rerun_trigger_and_says_
     lab.write("1", "data")
     lab.write(SCRIPT, "train.py")
     lab.run(code=1)
-    lab.write(f"{SCRIPT}# a comment", "train.py")
     os.utime(lab.folder / "data")  # Snakemake sees no change in a small file that is only touched
-    assert "keep-checkpoint" not in lab.run("--rerun-triggers", "mtime", code=1)
-    lab.write(f"{SCRIPT}# another comment", "train.py")
-    text = lab.run(code=1)
+    assert "keep-checkpoint" not in lab.run(code=1)
+    lab.write(f"{SCRIPT}# a comment", "train.py")
+    text = lab.run("--rerun-triggers", "mtime", code=1)
     assert "train starts without its latest checkpoint, because its code has changed" in text
     lab.gpuhpc(*shlex.split(re.search(r"^  gpuhpc (keep-checkpoint .*)", text, re.MULTILINE)[1]))
     assert "train continues from the checkpoint that was carried over" in lab.run(code=1)
@@ -111,3 +114,118 @@ def test_a_requeued_job_that_runs_its_old_script_keeps_its_checkpoint(lab):
     lab.touch("go")
     run.finish()
     assert lab.lines("found") == ["0", "1"]
+
+
+def test_a_requeued_job_whose_program_was_edited_starts_clean_and_names_the_file(lab):
+    lab.write(f"""
+        rule train:
+            output: touch("model")
+            shell: "python train.py; {until("go")}"
+    """)
+    lab.write("import network", "train.py")
+    lab.write(SAVES, "network.py")
+    run = lab.start()
+    for starts, edited in enumerate(["plot.py", "network.py"], start=1):
+        run.wait_for(lambda n=starts: len(lab.lines("saved")) == n)
+        lab.write(f"{SAVES}# edited", edited)
+        lab.cluster.run("scontrol", "requeue", run.job_id())
+    old = run.says(r"because network.py changed.*\n  gpuhpc keep-checkpoint (\S+)")[1]
+    lab.touch("go")
+    run.finish()
+    assert lab.lines("found") == ["0", "1", "0"] and len(os.listdir(old)) == 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    ['script: "train.py"', "run:\n                config['lr']; shell('python plain.py')"],
+    ids=["script", "run"],
+)
+def test_a_config_value_that_is_read_outside_params_sets_the_checkpoint_aside(lab, body):
+    lab.write(f"""
+        rule train:
+            output: "model"
+            {body}
+    """)
+    lab.write(f"snakemake.config['lr']{SCRIPT}", "train.py")
+    lab.write(SCRIPT, "plain.py")
+    lab.run("--config", "lr=1", code=1)
+    lab.run("--config", "lr=1", *(["other=1"] if "script" in body else []), code=1)
+    assert "a config value that it reads has changed" in lab.run("--config", "lr=2", code=1)
+    assert lab.lines("found") == ["0", "1", "0"]
+
+
+def test_a_running_job_is_replaced_if_a_config_value_that_it_reads_has_changed(lab):
+    lab.write('rule train:\n    output: "model"\n    script: "train.py"')
+    lab.write(
+        f"""
+        import os
+        print(lr := snakemake.config["lr"], file=open("starts", "a"), flush=True)
+        lr == 2 or os.system({until("never")!r})
+        print(lr, file=open("model", "w"))
+        """,
+        "train.py",
+    )
+    killed_after(lab, 1, "--config", "lr=1")
+    lab.run("--config", "lr=2")
+    assert lab.read("model") == "2"
+
+
+def test_a_forced_rerun_starts_clean_once_and_only_for_the_forced_job(lab):
+    lab.write("""
+        rule all:
+            input: "a", "b"
+        rule train:
+            output: "{name,a|b}"
+            shell: "mkdir -p in.{output}; cd in.{output}; python ../train.py"
+    """)
+    lab.write(SCRIPT, "train.py")
+    lab.run("--keep-going", code=1)
+    text = lab.run("--keep-going", "--retries=1", "all", "--forcerun", "a", code=1)
+    assert "train (name=a) starts without its latest checkpoint, because a forced rerun" in text
+    lab.run("--keep-going", code=1)
+    assert lab.lines("in.a/found") == ["0", "0", "1", "2"]
+    assert lab.lines("in.b/found") == ["0", "1", "2", "3"]
+
+
+@pytest.mark.parametrize("how", [[], ["--gpuhpc-no-direct-jobs"]], ids=["direct", "snakemake"])
+def test_each_repeat_starts_clean_and_no_output_loses_what_it_links_to(lab, how):
+    lab.write("""
+        rule all:
+            input: "measured", "best"
+        rule measure:
+            output: touch("measured")
+            benchmark: repeat("times", 3)
+            shell: "python train.py"
+        rule train:
+            output: protected("best"), directory("model"), directory("whole")
+            shell: "d=$GPUHPC_CHECKPOINT_DIR; echo weights > $d/9.pt; ln -s 9.pt $d/last.pt; "
+                   "ln -s $d/last.pt best; mkdir model; ln -sr $d/9.pt model/w; ln -s $d whole"
+    """)
+    lab.write(SAVES, "train.py")
+    lab.run(*how)
+    assert lab.lines("found") == ["0", "0", "0"]
+    assert not list(lab.folder.glob(".snakemake/gpuhpc/checkpoint*/*"))
+    assert {lab.read(name) for name in ("best", "model/w", "whole/last.pt")} == {"weights"}
+    assert "Nothing to be done" in lab.run(*how)
+
+
+@pytest.mark.parametrize("how", ["requeue", "kill"])
+def test_a_save_that_was_cut_short_is_undone(lab, how):
+    lab.write(f"""
+        rule train:
+            output: "model"
+            retries: 1
+            shell: "c=$GPUHPC_CHECKPOINT_DIR/last.pt; [ ! -e $c ] || exec cp $c model; "
+                   "echo whole > $c; {until("save")}; exec > $c; echo half; touch saving; "
+                   "{until("never")}"
+    """)
+    run = lab.start()
+    run.wait_for(lambda: list(lab.folder.glob(".snakemake/gpuhpc/*backups/*/*/index.json")))
+    lab.touch("save")
+    run.wait_for(lambda: lab.has("saving"))
+    if how == "kill":
+        lab.kill_without_warning(run.job_id())
+    else:
+        lab.cluster.run("scontrol", "requeue", run.job_id())
+    assert "so it continues from its last whole checkpoint" in run.finish()
+    assert lab.read("model") == "whole"

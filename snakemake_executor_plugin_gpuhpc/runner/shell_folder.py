@@ -1,0 +1,84 @@
+"""Make the working directory of `gpuhpc shell`, in which a job's command harms no real output.
+
+Like Snakemake's shadow directory, it has links to the files of the real one. The folders that lead
+to the job's outputs and logs are its own, and those files are left out.
+"""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+from . import checkpoints, outputs, unfinished
+from .task import Member, Task
+
+_SOFTWARE = (".snakemake/conda", ".snakemake/singularity")
+
+
+def make(task: Task, index: int) -> Task:
+    """Make the folder, and return a copy of the task that belongs to it."""
+    real, member = task.workdir, task.members[index]
+    folder = Path(tempfile.mkdtemp(prefix="shell-", dir=task.path.parent))
+
+    def moved(path: str | Path) -> str:
+        is_inside = (whole := Path(os.path.normpath(real / path))).is_relative_to(real)
+        return str(folder / (whole.relative_to(real) if is_inside else f"outside{whole}"))
+
+    written = {*member.outputs, *member.updated, *task.rule_logs, *filter(None, [member.benchmark])}
+    left_out = set(map(moved, (*written, ".snakemake", str(unfinished.FOLDER))))
+    # After `cd` to a link, `..` would lead to the real folder.
+    entered = (word for word in re.findall(r"\bcd\s+['\"]?([\w./-]+)", member.command))
+    own = {Path(moved(f"{path}/x")).parent for path in entered if (real / path).is_dir()}
+    own.update(Path(path).parent for path in left_out)
+    own.update([parent for path in own for parent in path.parents if parent.is_relative_to(folder)])
+    for each in sorted(own):
+        _link_entries(real / each.relative_to(folder), each, {*left_out, *map(str, own)})
+    (folder / ".snakemake").mkdir()
+    for name in _SOFTWARE:
+        if (real / name).is_dir():
+            (folder / name).symlink_to(real / name)
+    for path in filter(os.path.exists, member.updated):
+        outputs.copy(Path(path), Path(moved(path)))
+    if (latest := checkpoints.latest_of(task, member)).is_dir():
+        shutil.copytree(latest, moved(member.checkpoint_dir), symlinks=True)
+    os.makedirs(moved(member.checkpoint_dir), exist_ok=True)
+
+    def with_moved_paths(member: Member) -> Member:
+        return member._replace(
+            checkpoint_dir=moved(member.checkpoint_dir),
+            outputs=list(map(moved, member.outputs)),
+            command=_replace_paths(member.command, {path: moved(path) for path in written}, real),
+        )
+
+    copy = task._replace(
+        members=list(map(with_moved_paths, task.members)),
+        is_for_shell=True,
+        done_file=moved(task.done_file),
+        path=Path(moved(task.path)),
+    )
+    copy.path.parent.mkdir(parents=True)
+    copy.write(copy.path)
+    return copy
+
+
+def _link_entries(source: Path, target: Path, left_out: Collection[str]) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for entry in source.iterdir() if source.is_dir() else ():
+        if str(target / entry.name) not in left_out:
+            (target / entry.name).symlink_to(entry)
+
+
+def _replace_paths(command: str, moved: dict[str, str], real: Path) -> str:
+    """Point the command away from the real files where it names them from the root or by `..`."""
+    names = {}
+    for path, new in moved.items():
+        whole = os.path.normpath(real / path)
+        for name in (path, whole, os.path.relpath(whole, real)):
+            if name.startswith(("/", "../")):
+                names[name] = new
+    if not names:
+        return command
+    pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w./-])({pattern})(?![\w.-])", lambda found: names[found[0]], command)

@@ -1,0 +1,97 @@
+"""Keep Snakemake's records of outputs true, when they are deleted or cannot be written."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from snakemake.io import IOFile, is_flagged
+from snakemake.logging import logger
+
+from ..debug import ignoring, log_ignored
+from ..runner import unfinished
+from ..runner.backups import back_up_updated_outputs, discard_backups
+from ..runner.shared_files import refresh
+
+# While this file is there, Snakemake's marks of incomplete outputs have not been deleted.
+_WITNESS = Path(".snakemake/incomplete/.gpuhpc")
+_SECONDS_TO_WAIT_FOR_METADATA = 600
+
+
+def outputs_of(job: Any) -> tuple[list[str], list[str]]:
+    """Return the outputs that `unfinished` records, and those of them that the job updates."""
+    kinds = ("pipe", "service", "storage_object")
+    paths = [path for path in job.output if not any(is_flagged(path, kind) for kind in kinds)]
+    return list(map(str, paths)), [str(path) for path in paths if is_flagged(path, "update")]
+
+
+async def restore_marks(original: Any, dag: Any) -> None:
+    """Mark the unfinished outputs as incomplete again, before Snakemake looks for such marks."""
+    persistence, are_marks_whole = dag.workflow.persistence, _WITNESS.exists()
+    for path, started_at in unfinished.recorded().items():
+        if _is_marked(persistence, path):
+            continue
+        # A run without gpuhpc has made it since, or --cleanup-metadata has declared it whole.
+        if are_marks_whole or _finished_at(persistence, path) > started_at:
+            unfinished.forget([path])
+        else:
+            persistence.started(SimpleNamespace(output=[IOFile(path)]))
+    await original(dag)
+
+
+def begin_run() -> None:
+    with ignoring(OSError):
+        _WITNESS.parent.mkdir(parents=True, exist_ok=True)
+        _WITNESS.touch()
+
+
+def end_run() -> None:
+    unfinished.remove_folder_if_empty()
+    if not unfinished.FOLDER.exists():
+        with ignoring(OSError):
+            _WITNESS.unlink()
+
+
+def before_local_job(job: Any) -> None:
+    unfinished.begin(*outputs_of(job))
+    discard_backups(job)
+
+
+def after_failure(job: Any) -> None:
+    """Undo a failed job's updates, in case it was killed, and make Snakemake keep those files."""
+    with ignoring(OSError):
+        unfinished.undo_updates(outputs_of(job)[1])
+    back_up_updated_outputs(job)
+
+
+async def record_finished(deadline: list[float], original: Any, persistence: Any, job: Any) -> None:
+    """Write a job's metadata. Wait for a file system that gives errors, and keep the outputs."""
+    while True:
+        try:
+            await original(persistence, job)
+            deadline.clear()
+            break
+        except OSError as error:
+            log_ignored(error)
+            if not deadline:
+                deadline.append(time.monotonic() + _SECONDS_TO_WAIT_FOR_METADATA)
+                logger.warning(f"gpuhpc: Snakemake's records cannot be written ({error}); waiting")
+            if time.monotonic() > deadline[0]:
+                logger.warning(f"gpuhpc: {job.rule.name} has no record, so the next run repeats it")
+                return
+            await asyncio.sleep(1)
+    unfinished.forget(outputs_of(job)[0])
+
+
+def _is_marked(persistence: Any, path: str) -> bool:
+    if folder := getattr(persistence, "_incomplete_path", None):
+        refresh([mark := persistence._record_path(folder, path)])
+        return os.path.exists(mark)
+    return bool(persistence._filter_incomplete_keys([path]))
+
+
+def _finished_at(persistence: Any, path: str) -> float:
+    record = persistence.metadata(IOFile(path)) or {}
+    return float(record.get("endtime") or 0)
