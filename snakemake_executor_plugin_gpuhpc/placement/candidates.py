@@ -111,10 +111,18 @@ def all_candidates(site: Site, *, gpu: bool) -> list[Candidate]:
 def has_wanted_gpu(request: Request, site: Site, class_name: str, node: NodeClass) -> bool:
     """Check the GPU's model and vendor. A MIG slice is wanted only by a rule that names it."""
     if request.models:
-        is_named = any(matches_model(model, class_name, node) for model in request.models)
+        is_named = any(serves_model(model, site, class_name, node) for model in request.models)
         return is_named and request.vendor in (None, site.vendor_of(node))
     is_whole_gpu = node.identity.mig_slice is None
     return is_whole_gpu and site.vendor_of(node) == (request.vendor or site.default_vendor)
+
+
+def serves_model(spelling: str, site: Site, class_name: str, node: NodeClass) -> bool:
+    """Check whether the class matches, or is that card in a site file that gives it no form."""
+    return matches_model(spelling, class_name, node) or (
+        identify(spelling).may_be(node.identity, node.memory_mib)
+        and not any(matches_model(spelling, *other) for other in site.nodes.items())
+    )
 
 
 def matches_model(spelling: str, class_name: str, node: NodeClass) -> bool:
@@ -294,5 +302,5 @@ def _unlisted_classes(
             features=(model,) if _selects_by_feature(site) else (),
         )
         for model in request.models
-        if not any(matches_model(model, name, node) for name, node in listed.items())
+        if not any(serves_model(model, site, name, node) for name, node in listed.items())
     }

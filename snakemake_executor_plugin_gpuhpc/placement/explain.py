@@ -16,6 +16,7 @@ from .candidates import (
     has_wanted_gpu,
     matches_model,
     node_classes,
+    serves_model,
 )
 from .choice import Choice
 from .constraints import Allocation, Reason, Rejection, allocate
@@ -59,6 +60,10 @@ def notes_on_choice(request: Request, site: Site, choice: Choice) -> Iterator[st
             f"{WARNING}the {nodes} nodes are {first.node.instruction_set}. The job "
             "fails unless Snakemake runs on such a node too, or your site file gives them a python"
         )
+    if request.models and not any(
+        matches_model(model, first.class_name, first.node) for model in request.models
+    ):
+        yield f"the site file does not say which form of the {first.node.model} the site has"
     if first.is_listed:
         return
     if partition and partition in (c.partition for c in all_candidates(site, gpu=not request.gpus)):
@@ -184,7 +189,7 @@ def _why_no_candidate(request: Request, site: Site) -> str:
         return f"only its {first.route_name} route has such a GPU; name its partition or QoS"
     if any(has_wanted_gpu(request, site, name, node) for name, node in classes):
         return "it has no such GPU with that partition, QoS or constraint"
-    has_model = any(matches_model(m, name, node) for m in request.models for name, node in classes)
+    has_model = any(serves_model(m, site, *each) for m in request.models for each in classes)
     if has_model or not request.models:
         return (
             f"it has no {'such ' if has_model else ''}{request.vendor or site.default_vendor} GPU"

@@ -40,7 +40,7 @@ BRANDS: dict[str, Vendor] = {
 MADE_IN_SEVERAL_SIZES = ("m40", "p100", "v100", "a100", "a800", "h100", "gh200", "mi50")
 _BRAND_PREFIX = re.compile(rf"^(?:{'|'.join(BRANDS)})+(?=.)")
 _FORM = r"pcie|sxm[2-6]?|nvl|oam"
-_MARKETING = r"hbm\de?|generation|blackwell|maxq|(?:server|workstation)(?:edition)?"
+_MARKETING = r"hbm\de?|dgxs|ls$|generation|blackwell|maxq|(?:server|workstation)(?:edition)?"
 _SUFFIX = re.compile(
     rf"(?P<revision>s(?!xm|erver)(?:uper)?)?(?:(?P<form>{_FORM})|(?P<mig>mig)"
     rf"|(?P<gb>[1-9]\d{{1,2}}|[4-8](?=g))(?:gi?b?)?|{_MARKETING}){{0,8}}"
@@ -84,6 +84,16 @@ class Model:
             and self.stated_memory_mib in (None, offered_memory_mib)
             and all(any(v.startswith(mine) for v in offered.variants) for mine in self.variants)
         )
+
+    def may_be(self, offered: "Model", offered_memory_mib: int | None) -> bool:
+        """Tell whether it accepts a model whose name leaves out the form, such as PCIe or SXM4."""
+        mine, theirs = (
+            next((v for v in model.variants if re.fullmatch(_FORM, v)), "")
+            for model in (self, offered)
+        )
+        if not mine.startswith(theirs) or (offered_memory_mib or 0) < (self.memory_mib or 0):
+            return False
+        return replace(self, variants=self.variants - {mine}).accepts(offered, offered_memory_mib)
 
 
 def normalise_name(spelling: str) -> str:
