@@ -95,6 +95,28 @@ FRACTIONS = Patch(
     reason="Snakemake rounds gpu=0.5 to 0, so the job would run with no GPU.",
     hook="Access to a resource's value as it was written",
 )
+PROFILE_VALUES = Patch(
+    "snakemake.resources:Resource.cli_evaluator",
+    "name val",
+    since=(9, 16, 3),
+    reason='Snakemake fails on mem_mb: "8000" in a profile, and reads runtime=2-0 as 2 minus 0.',
+    hook="A fix in Snakemake",
+)
+TIMES = Patch(
+    # Older versions import it at each use, from a proxy for the module.
+    "snakemake.resources:parse_timespan"
+    if _VERSION >= (9, 16, 3)
+    else "humanfriendly:module.parse_timespan",
+    "timespan",
+    reason='Snakemake refuses Slurm\'s ways to write a runtime, such as "1-12:00:00".',
+    hook="A way for an executor to parse the standard resources",
+)
+SPAWNED_JOBS = Patch(
+    "snakemake.executors.local:Executor.get_python_executable",
+    "self",
+    reason="A local rule with run: or shadow: gets a new Snakemake, which needs the three above.",
+    hook="Those of the three above",
+)
 EXECUTION = Patch(
     "snakemake.workflow:Workflow.execute",
     "self executor_plugin",

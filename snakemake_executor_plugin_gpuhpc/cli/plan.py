@@ -36,7 +36,7 @@ from ..snakemake_adapter import default_memory
 from ..snakemake_adapter.allow_list import AllowList, describe_way
 from ..snakemake_adapter.dag_preview import Preview
 from ..snakemake_adapter.preflight import Finding, check_dag, refuse_unsupported_options
-from ..snakemake_adapter.requests import RequestReader, with_defaults
+from ..snakemake_adapter.requests import GPUS_NOT_KNOWN, RequestReader, with_defaults
 from ..units import count_of
 from .output import print_json, print_table, progress, tell
 from .resource_pairs import as_snakemake_reads, read_pairs
@@ -171,7 +171,13 @@ def _accounts(site: Site, settings: ExecutorSettings) -> AccountSource:
 def _plan_dag(workflow: Any, site: Site, settings: ExecutorSettings) -> SitePlan:
     refuse_unsupported_options(workflow)
     reader = RequestReader(workflow, site, settings, _accounts(site, settings))
-    findings = check_dag(workflow.dag, reader)
+    findings: Counter[Finding] = Counter()
+    for finding, jobs in check_dag(workflow.dag, reader).items():
+        if GPUS_NOT_KNOWN in finding.notes:  # any options would be a guess
+            finding = replace(
+                finding, request=None, placements=(), error=None, has_default_memory=False
+            )
+        findings[finding] += jobs
     return SitePlan(site, findings, AllowList(workflow, settings).check_dag())
 
 
@@ -181,9 +187,6 @@ def _plan_resources(
     """Plan one job with the resources that follow --rule."""
     own = read_pairs(pairs, "--rule")
     written = {name: v for name, v in values.constants(defaults).items() if name not in own}
-    has_default_memory = default_memory.is_added(defaults, own)
-    if has_default_memory:
-        written["mem_mb"] = str(default_memory.WITHOUT_INPUT_MB)
     resources = {name: as_snakemake_reads(name, v, "--rule") for name, v in written.items()} | own
     threads = resources.pop("threads", 1)
     accounts = _accounts(site, settings)
@@ -191,6 +194,11 @@ def _plan_resources(
         request = read_request(resources, threads, written.keys())
     except RequestError as error:
         return SitePlan(site, Counter([Finding("", error=str(error))]))
+    has_default_memory = (
+        default_memory.is_added(defaults) and default_memory.is_needed(request) and not request.gpus
+    )
+    if has_default_memory:
+        request = replace(request, mem_mib=default_memory.WITHOUT_INPUT_MB)
     notes = (*request.notes, *check_partition(request, site, None).notes)
     finding = Finding(
         "",
@@ -325,8 +333,8 @@ def _print_comparison(plans: list[SitePlan]) -> None:
         findings = [finding for finding in plan.findings if finding.title == title]
         if any(finding.error for finding in findings):
             return "NO FIT"
-        preferred = (finding.placements[0] for finding in findings)
-        return ",".join(dict.fromkeys(map(_hardware, preferred)))
+        hardware = (_hardware(f.placements[0]) if f.placements else "not known" for f in findings)
+        return ",".join(dict.fromkeys(hardware))
 
     titles = sorted({finding.title for plan in plans for finding in plan.findings})
     headings = {

@@ -7,6 +7,7 @@ from typing import Any
 
 import humanfriendly
 
+from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..resources import values
 
@@ -14,7 +15,7 @@ _FORMAT_HINTS = {
     "threads": "write a count, such as 8",
     "mem": "write a size, such as 32GB",
     "disk": "write a size, such as 100GB",
-    "runtime": "write minutes, or a number with one unit, such as 36h",
+    "runtime": "write a time, such as 36h",
 }
 
 
@@ -38,11 +39,12 @@ def as_snakemake_reads(name: str, value: str, flag: str) -> Any:
             return values.positive(value)
         if value.isdecimal() and len(value) < 20:
             return int(value)
-        if name in ("mem", "disk"):
-            return math.ceil(humanfriendly.parse_size(values.text(value)) / 1e6)
-        if name == "runtime":
-            return max(1, round(humanfriendly.parse_timespan(values.text(value))) // 60)
-    except (ValueError, humanfriendly.InvalidSize, humanfriendly.InvalidTimespan):
+        if name in ("mem", "disk") and not values.is_number(value):
+            return f"{math.ceil(humanfriendly.parse_size(values.text(value)) / 1e6)}MB"
+        if name == "runtime" and not values.is_number(value):
+            with ignoring(humanfriendly.InvalidTimespan):  # it may be in Slurm's form
+                return max(1, round(humanfriendly.parse_timespan(values.text(value))) // 60)
+    except (ValueError, humanfriendly.InvalidSize):
         message = f"{flag}: Snakemake cannot read {name}={value}; {_FORMAT_HINTS[name]}."
         raise GpuhpcError(message) from None
     return {"True": True, "False": False}.get(value, value)

@@ -157,6 +157,7 @@ def _common(members: Sequence[Request]) -> Request:
         nodes=widest.nodes,
         tasks=max(member.tasks for member in members),
         spread=widest.spread and not any(member.gpus for member in members),
+        omits_task_option=any(member.omits_task_option for member in members),
         gpus_per_task=widest.gpus_per_task,
         mem_mib=ALL_MEMORY if ALL_MEMORY in stated("mem_mib") else None,
         resumable=all(member.resumable for member in members),

@@ -58,7 +58,7 @@ def step_environment(request: Request, allocation: Allocation, dialect: Dialect)
     elif request.gpus and request.tasks > 1 and request.tasks % request.nodes == 0:
         # Lightning refuses several tasks without it, and --ntasks alone does not set it.
         environment["SLURM_NTASKS_PER_NODE"] = str(request.tasks_per_node)
-    if dialect.task_flag == "none":
+    if not _sends_tasks(request, dialect):
         environment["SLURM_NTASKS"] = str(request.tasks)
     flag = _cpu_flag(request, allocation, dialect)
     if dialect.cpu_flag == "none" and allocation.cores > 1:
@@ -92,7 +92,7 @@ def _gpus(
     elif dialect.gpu_flag == "gpus" and dialect.gpus_means_per_node:
         # sbatch itself refuses fewer GPUs than nodes.
         yield f"--gpus={typed}{max(request.gpus_per_node, request.nodes)}"
-    elif request.gpus_per_task and dialect.gpu_flag == "gpus" and dialect.task_flag != "none":
+    elif request.gpus_per_task and dialect.gpu_flag == "gpus" and _sends_tasks(request, dialect):
         yield f"--gpus-per-task={typed}{request.gpus_per_task}"
     elif dialect.gpu_flag == "gpus" and request.nodes == 1:
         yield f"--gpus={typed}{request.gpus}"
@@ -107,13 +107,19 @@ def _tasks(request: Request, allocation: Allocation, dialect: Dialect) -> Iterat
         yield f"--nodes={request.nodes}"  # or Slurm may spread the GPUs over more nodes
     elif dialect.nodes_required:
         yield f"--nodes={max(allocation.nodes, allocation.route.min_nodes or 1)}"
-    if dialect.task_flag == "none":
+    if not _sends_tasks(request, dialect):
         return
     is_even = not request.spread and request.tasks % request.nodes == 0
     if is_even and (request.nodes > 1 or dialect.task_flag == "ntasks-per-node"):
         yield f"--ntasks-per-node={request.tasks_per_node}"
     else:
         yield f"--ntasks={request.tasks}"
+
+
+def _sends_tasks(request: Request, dialect: Dialect) -> bool:
+    """Tell whether to send a task option. Without one, Slurm starts one task on each node."""
+    is_omitted = request.omits_task_option and request.tasks == request.nodes
+    return dialect.task_flag != "none" and not is_omitted
 
 
 def _cpu_flag(request: Request, allocation: Allocation, dialect: Dialect) -> str | None:

@@ -1,22 +1,25 @@
 """Map each name that workflows use for a resource to a field of Request."""
 
-import difflib
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
+from ..debug import log_ignored
 from ..errors import RequestError
-from ..slurm.options import PER_JOB, RESERVED, split_options
-from . import values
-from .request import WARNING, format_resource
+from ..site.catalogue import identify
+from ..slurm.options import PER_JOB, RESERVED, is_sbatch_option, split_options
+from . import unread, values
+from .names import Spelling, mentions_gpu, spelling_of
+from .request import format_resource
 
 Fields = Iterator[tuple[str, Any]]
 Reader = Callable[[object], Fields]
 
 
 class Priority(IntEnum):
+    DEFAULT_SYNONYM = -1
     DEFAULT = 0  # from --default-resources
     SYNONYM = 1  # under a name such as `time`, which the workflow may use for something else
     EXPLICIT = 2
@@ -33,8 +36,31 @@ class Setting:
     priority: Priority
 
 
-def _field(field: str, parse: Callable[[object], Any]) -> Reader:
-    return lambda value: iter([(field, parse(value))])
+@dataclass(frozen=True)
+class Doubt:
+    """A resource that asks for something, but cannot be read.
+
+    The job is refused with the message, unless another resource sets the field.
+    """
+
+    field: str
+    message: str
+    priority: Priority
+
+
+@dataclass(frozen=True)
+class _Field:
+    """The reader of a resource that sets one field."""
+
+    field: str
+    parse: Callable[[object], Any]
+
+    def __call__(self, value: object) -> Fields:
+        yield self.field, self.parse(value)
+
+
+def _size(field: str, name: str, least_bare: int = 100) -> Reader:
+    return _Field(field, lambda value: values.mebibytes(value, name, least_bare) or None)
 
 
 def _gpus(field: str) -> Reader:
@@ -47,14 +73,17 @@ def _gpus(field: str) -> Reader:
 
 
 def _gres(value: object) -> Fields:
-    entries = list(dict.fromkeys(filter(None, map(values.text, values.text(value).split(",")))))
+    written = filter(None, map(values.text, values.text(value).split(",")))
+    entries = list(dict.fromkeys(map(_as_slurm_writes_gres, written)))
     gpus = [entry for entry in entries if entry.lower().partition(":")[0] in values.GPU_GRES_NAMES]
     if len(gpus) > 1:
         raise ValueError('a job takes one kind of GPU; for a choice, use gpu_model="a100,v100"')
     for entry in entries:
         if entry in gpus:
             yield from _gpus("gpus_per_node")(entry)
-        elif " " in entry:
+        elif entry.lower() in ("none", "0"):
+            continue
+        elif " " in entry or "=" in entry or entry.isdecimal():
             raise ValueError('must be a list such as "gpu:1,lscratch:50"')
         elif memory := values.gpu_memory_gres(entry):
             yield "gpu_mem_mib", memory
@@ -63,44 +92,55 @@ def _gres(value: object) -> Fields:
             model, number = values.gpu_spec(f"gpu{entry[len(name) :]}")
             yield "other_gres", (f"{name}:{number}",) if number else None
             yield "models", values.models(model)
-        elif entry.lower() != "none":
+        else:
             yield "other_gres", (entry,)
 
 
+def _as_slurm_writes_gres(entry: str) -> str:
+    """Turn an entry such as gres/gpu=1, gpus:1 or a100:1 into the form that --gres takes."""
+    entry = re.sub(r"^(\S+)=(?=\d+\w?$)", r"\1:", re.sub(r"(?i)^gres[=:/]", "", entry))
+    entry = re.sub(r"(?i)^gpus\b", "gpu", entry)
+    model = identify(name := entry.partition(":")[0])
+    is_model = (model.known_gpu or model.mig_slice) and not name.isdecimal()
+    return f"gpu:{entry}" if is_model else entry
+
+
+GPU_COUNTS = ("gpus", "gpus_per_node", "gpus_per_task")  # fields
+GPU_PROPERTIES = ("models", "gpu_mem_mib", "vendor")
 GPU_TOTALS = ("gpu", "gpus", "nvidia_gpu")
 RESOURCES: dict[str, Reader] = {
     **dict.fromkeys(GPU_TOTALS, _gpus("gpus")),
     "gpus_per_node": _gpus("gpus_per_node"),
     "gpus_per_task": _gpus("gpus_per_task"),
     "gres": _gres,
-    "gpu_model": _field("models", values.models),
-    "gpu_mem": _field("gpu_mem_mib", values.gpu_memory),
-    "gpu_mem_mb": _field("gpu_mem_mib", values.count_or_unset),
-    "gpu_manufacturer": _field("vendor", values.vendor),
-    "cpu_arch": _field("cpu_arch", values.text),
-    "preemptible": _field("preemptible", values.truth),
-    "nodes": _field("nodes", values.positive),
-    "tasks": _field("tasks", values.count_or_unset),
-    "tasks_per_node": _field("tasks_per_node", values.count_or_unset),
-    "tasks_per_gpu": _field("tasks_per_gpu", values.count_or_unset),
-    "mpi": _field("mpi", values.text),
-    "cpus_per_task": _field("cpus_per_task", values.count_or_unset),
-    "cpus_per_gpu": _field("cpus_per_gpu", values.count_or_unset),
-    "mem_mb": _field("mem_mib", values.count_or_unset),
-    "mem_mb_per_cpu": _field("mem_per_cpu_mib", values.mebibytes_or_unset),
-    "mem_mb_per_gpu": _field("mem_per_gpu_mib", values.mebibytes_or_unset),
-    "disk_mb": _field("disk_mib", values.count_or_unset),
-    "runtime": _field("minutes", values.minutes),
-    "resumable": _field("resumable", values.truth),
-    "time_slice": _field("slice_minutes", values.minutes),
-    "checkpoint_signal": _field("checkpoint_signal", values.signal_name),
-    "checkpoint_seconds": _field("checkpoint_seconds", values.seconds),
-    "slurm_partition": _field("partition", values.text),
-    "slurm_account": _field("account", values.text),
-    "qos": _field("qos", values.text),
-    "constraint": _field("constraint", values.text),
-    "reservation": _field("reservation", values.text),
-    **dict.fromkeys(("clusters", "cluster", "slurm_cluster"), _field("cluster", values.cluster)),
+    "gpu_model": _Field("models", values.models),
+    "gpu_mem": _Field("gpu_mem_mib", values.gpu_memory),
+    "gpu_mem_mb": _size("gpu_mem_mib", "gpu_mem", 500),
+    "gpu_manufacturer": _Field("vendor", values.vendor),
+    "cpu_arch": _Field("cpu_arch", values.text),
+    "preemptible": _Field("preemptible", values.truth),
+    "nodes": _Field("nodes", values.positive),
+    "tasks": _Field("tasks", values.task_count),
+    "tasks_per_node": _Field("tasks_per_node", values.task_count),
+    "tasks_per_gpu": _Field("tasks_per_gpu", values.task_count),
+    "mpi": _Field("mpi", values.text),
+    "cpus_per_task": _Field("cpus_per_task", values.count_or_unset),
+    "cpus_per_gpu": _Field("cpus_per_gpu", values.count_or_unset),
+    "mem_mb": _size("mem_mib", "mem"),
+    "mem_mb_per_cpu": _size("mem_per_cpu_mib", "mem_per_cpu"),
+    "mem_mb_per_gpu": _size("mem_per_gpu_mib", "mem_per_gpu"),
+    "disk_mb": _Field("disk_mib", values.count_or_unset),
+    "runtime": _Field("minutes", values.minutes),
+    "resumable": _Field("resumable", values.truth),
+    "time_slice": _Field("slice_minutes", values.minutes),
+    "checkpoint_signal": _Field("checkpoint_signal", values.signal_name),
+    "checkpoint_seconds": _Field("checkpoint_seconds", values.seconds),
+    "slurm_partition": _Field("partition", values.text),
+    "slurm_account": _Field("account", values.text),
+    "qos": _Field("qos", values.text),
+    "constraint": _Field("constraint", values.text),
+    "reservation": _Field("reservation", values.text),
+    **dict.fromkeys(("clusters", "cluster", "slurm_cluster"), _Field("cluster", values.cluster)),
 }
 RESOURCE_NAMES = (*RESOURCES, "slurm_extra")
 # These decide where a job goes, and not how large it is.
@@ -108,119 +148,158 @@ ROUTING_RESOURCES = (
     *("slurm_partition", "slurm_account", "qos", "constraint", "reservation", "slurm_extra"),
     *("partition", "account", "clusters"),
 )
-# Snakemake derives mem_mb from these, but not in every version.
-_OTHER_MEMORY = ("mem_mib", "mem")
-_OTHER_DISK = ("disk_mib", "disk")
-_SYNONYMS = {
-    "partition": "slurm_partition",
-    "account": "slurm_account",
-    "time": "runtime",
-    "time_min": "runtime",
-    "walltime": "runtime",
-    "ntasks": "tasks",
-    "ntasks_per_node": "tasks_per_node",
-    "slurm_qos": "qos",
-    "slurm_constraint": "constraint",
-    "gpu_type": "gpu_model",
-    "mem_per_cpu": "mem_mb_per_cpu",
-    "mem_per_gpu": "mem_mb_per_gpu",
-}
-# These get only a hint. Workflows also use them for other purposes, or in an unknown unit.
-_HINTS = {
-    **dict.fromkeys(("extra", "slurm", "exclude", "nodelist"), "slurm_extra"),
-    **dict.fromkeys(("memory", "mem_gb", "mem_gib"), "mem"),
-    **dict.fromkeys(("cpus", "ncpus"), "cpus_per_task"),
-    **dict.fromkeys(("vram", "gpu_mem_gb"), "gpu_mem"),
-    **dict.fromkeys(("slurm_time", "runtime_min", "timelimit"), "runtime"),
-    "queue": "slurm_partition",
-}
-_SNAKEMAKES_OWN = {"tmpdir", "shell_exec", *_OTHER_DISK, *_OTHER_MEMORY}
-
-_READERS: dict[str, Reader] = {
+# Snakemake copies a size to each of these names, though not in every version.
+MEMORY_NAMES = ("mem_mb", "mem_mib", "mem")
+DISK_NAMES = ("disk_mb", "disk_mib", "disk")
+_OWN_READERS: dict[str, Reader] = {
     **RESOURCES,
-    **{synonym: RESOURCES[name] for synonym, name in _SYNONYMS.items()},
-    **dict.fromkeys(_OTHER_MEMORY, _field("mem_mib", values.mebibytes_or_unset)),
-    **dict.fromkeys(_OTHER_DISK, _field("disk_mib", values.mebibytes_or_unset)),
+    "mem": _size("mem_mib", "mem", 1000),
+    "mem_mib": RESOURCES["mem_mb"],
+    "disk": _size("disk_mib", "disk", 1000),
+    "disk_mib": RESOURCES["disk_mb"],
+}
+_OWN_NAMES = (*_OWN_READERS, "slurm_extra")
+_READERS: dict[str, Reader] = {
+    **_OWN_READERS,
+    "threads": _Field("threads", values.count_or_unset),
+    "use_gpu": _Field("gpus", values.gpu_flag),
 }
 # Most sbatch options are read like the resource of the same name.
 _OPTION_READERS = {name: _READERS.get(name.replace("-", "_")) for name in (*PER_JOB, "reservation")}
 _OPTION_READERS |= {
-    "nodes": _field("nodes", values.fewest_nodes),
+    "account": RESOURCES["slurm_account"],
+    "partition": RESOURCES["slurm_partition"],
+    "time": _Field("minutes", values.slurm_minutes),
+    "nodes": _Field("nodes", values.fewest_nodes),
+    "ntasks": RESOURCES["tasks"],
+    "ntasks-per-node": RESOURCES["tasks_per_node"],
     "ntasks-per-gpu": RESOURCES["tasks_per_gpu"],
-    "mem": _field("mem_mib", values.mebibytes),  # --mem=0 asks for all of a node's memory
-    "exclude": _field("exclude", values.hostlist),
+    "mem": _Field("mem_mib", lambda value: values.mebibytes(value, "--mem")),  # 0 is all of it
+    "mem-per-cpu": _size("mem_per_cpu_mib", "--mem-per-cpu"),
+    "mem-per-gpu": _size("mem_per_gpu_mib", "--mem-per-gpu"),
+    "exclude": _Field("exclude", values.hostlist),
 }
 _ALREADY_SENT = {("export", "ALL"), ("open-mode", "append"), ("parsable", None)}
-_MOST_GPUS = 1000  # a larger figure, under a name such as gpu_ram, is not a count
-_GPU_OPTION = re.compile(
-    r"""(?<![\w-])(?:--(?P<name>gpus(?:-per-node|-per-task)?)[=\s]|-G\s*(?=[\w:.-]*\d\b)"""
-    r"""|--(?P<gres>gres)[=\s](?=\S*\bgpu\b))['"]?(?P<value>[\w:,./-]+)"""
-)
+_MAY_HOLD_OPTIONS = re.compile(r"^extra$|slurm|sbatch|cluster_|gpu|gres", re.IGNORECASE)
+_SNAKEMAKES_OWN = ("tmpdir", "shell_exec")
+
+
+def _spelling(name: str) -> Spelling | None:
+    return Spelling(name) if name in _OWN_NAMES else spelling_of(name, _OWN_NAMES)
 
 
 def is_read(name: str) -> bool:
-    return name in _READERS or name == "slurm_extra"
+    return _spelling(name) is not None
+
+
+def field_of(name: str) -> str | None:
+    """Return the field that a resource sets, or "extra" if it may hold any sbatch option."""
+    spelling = _spelling(name)
+    if not spelling or spelling.resource == "slurm_extra":
+        return "extra" if _MAY_HOLD_OPTIONS.search(name) or mentions_gpu(name) else None
+    reader = _READERS[spelling.resource]
+    return reader.field if isinstance(reader, _Field) else "gpus"
 
 
 def read_settings(
     resources: Mapping[str, object], defaulted: Collection[str]
-) -> tuple[list[Setting], list[str]]:
-    """Return what the resources set, and notes on resources that are not sent to Slurm."""
+) -> tuple[list[Setting], list[Doubt], list[str]]:
+    """Return what the resources set, those in doubt, and notes on those that are not sent."""
     settings, notes = [], []
-    copies = []  # Snakemake copies a size to several names. Read one, the rule's own if possible.
-    for names in (("mem_mb", *_OTHER_MEMORY), ("disk_mb", *_OTHER_DISK)):
+    doubts: list[Doubt] = []
+    copies = []  # read one of Snakemake's copies of a size, the rule's own if possible
+    for names in (MEMORY_NAMES, DISK_NAMES):
         given = [name for name in names if resources.get(name) is not None]
         copies += sorted(given, key=lambda name: name in defaulted)[1:]
     for name, value in resources.items():
-        if value is None or name in copies:
+        if value is None or name in (*copies, *_SNAKEMAKES_OWN) or name.startswith("_"):
             continue
-        if not is_read(name):
-            if meant := _suggest_name(name):
+        is_default, spelling = name in defaulted, _spelling(name)
+        explicit = Priority.DEFAULT if is_default else Priority.EXPLICIT
+        synonym = Priority.DEFAULT_SYNONYM if is_default else Priority.SYNONYM
+        if options := _as_sbatch_options(name, value):
+            spelling = Spelling("slurm_extra")
+        if not spelling:
+            doubts += _doubts_about_unknown(name, value, synonym)
+            if meant := unread.hint(name, RESOURCE_NAMES):
                 notes.append(f"the resource {name} is not sent to Slurm; did you mean {meant}?")
             continue
-        priority = Priority.SYNONYM if name in _SYNONYMS else Priority.EXPLICIT
+        field = field_of(name)
+        if name not in _OWN_NAMES and field != "gpus" and str(value) == "0":
+            continue
         try:
-            settings += _read(name, value, Priority.DEFAULT if name in defaulted else priority)
+            read = _read(name, options or value, spelling, explicit)
         except RequestError as error:
-            if name not in _SYNONYMS:
+            if name in _OWN_NAMES:
                 raise
-            notes.append(f"{name} is not sent to Slurm as {_SYNONYMS[name]}, since {error}")
-    return settings, notes
+            if field == "extra":
+                doubts += _doubts_about_unknown(name, value, synonym)
+            elif field and (
+                field in ("gpus", *GPU_PROPERTIES) or re.match(r"['\"-]*\d", str(value))
+            ):
+                own = "gpu" if field == "gpus" else spelling.resource
+                message = f"{error} If {name} is for something else, also set {own}."
+                doubts.append(Doubt(field, message, synonym))
+            notes.append(f"{name} is not sent to Slurm as {spelling.resource}, since {error}")
+            continue
+        # A number of GPUs has no other use, so it must agree with any other.
+        is_count = spelling.resource != "use_gpu"
+        settings += [
+            each
+            if name in _OWN_NAMES or (is_count and each.field in GPU_COUNTS)
+            else replace(each, priority=synonym)
+            for each in read
+        ]
+    return settings, doubts, notes
 
 
-def missed_gpu_warnings(resources: Mapping[str, object]) -> Iterator[str]:
-    """Warn of each resource that seems to ask for a GPU but is not read, in a job with no GPU."""
-    for name, value in resources.items():
-        if not is_read(name) and (line := _gpu_resource_meant(name, value)):
-            yield (
-                f"{WARNING}the job gets NO GPU, because the resource {name} is not sent to Slurm. "
-                f"Add to the rule's resources: {line}"
-            )
+def no_gpu_doubt(written: str, line: str = "gpu=1", priority: Priority = Priority.SYNONYM) -> Doubt:
+    message = (
+        f"{written[:200]} seems to ask for a GPU, but would get none from Slurm. Add to the "
+        f"rule's resources: {line}. If the rule needs no GPU, add gpu=0."
+    )
+    return Doubt("gpus", message, priority)
 
 
-def _gpu_resource_meant(name: str, value: object) -> str | None:
-    """Write the resource that asks for the GPUs that an unknown one seems to ask for."""
-    if isinstance(value, str) and (option := _GPU_OPTION.search(value)):
-        meant = (option["name"] or option["gres"] or "gpus").replace("-", "_")
-        amount = option["value"]
-    elif _suggest_name(name) in GPU_TOTALS and isinstance(value, int) and value < _MOST_GPUS:
-        meant, amount = "gpus", str(int(value))
-    else:
+def _doubts_about_unknown(name: str, value: object, priority: Priority) -> Iterator[Doubt]:
+    written = format_resource(name, value)
+    if line := unread.gpu_line(name, value, is_default=priority < Priority.SYNONYM):
+        yield no_gpu_doubt(written, line, priority)
+    if (meant := unread.resource_meant(name, value)) and (field := field_of(meant)):
+        message = f"{written[:200]} is not a resource that Slurm is sent. Set {meant}."
+        yield Doubt(field, message, priority)
+
+
+def _as_sbatch_options(name: str, value: object) -> str | None:
+    """Return the options in a resource such as extra="--gpus=1" or slurm="gres=gpu:1 qos=a"."""
+    if name == "slurm_extra" or not isinstance(value, str) or not _MAY_HOLD_OPTIONS.search(name):
         return None
-    if amount.rpartition(":")[2] == "0":
+    try:
+        line = values.text(value)
+        if name == "slurm" and not line.startswith("-"):
+            line = re.sub(r"(?<!\S)(?=[a-z])", "--", line)
+        names = [option for option, _ in split_options(line)]
+    except ValueError as error:
+        log_ignored(error)
         return None
-    meant = "gpu" if meant == "gpus" else meant
-    return f"{meant}={amount}" if amount.isdecimal() else format_resource(meant, amount)
+    # Under the name `extra`, "-t 4" may as well be for the rule's program.
+    is_for_sbatch = (name != "extra" or "--" in line or "gpus" in names) and all(
+        option in PER_JOB or option in RESERVED or is_sbatch_option(option) for option in names
+    )
+    return line if is_for_sbatch and PER_JOB.intersection(names) else None
 
 
-def _read(name: str, value: object, priority: Priority) -> list[Setting]:
+def _read(name: str, value: object, spelling: Spelling, priority: Priority) -> list[Setting]:
     written = name
     try:
         written = format_resource(name, value)  # Python refuses to print a huge integer
-        if name == "slurm_extra":
-            sources = list(_read_slurm_extra(str(value)))
+        if spelling.resource == "slurm_extra":
+            sources = list(_read_options(name, str(value)))
         else:
-            sources = [(name, written, _READERS[name](value))] if values.text(value) else []
+            if spelling.unit and values.is_number(value):
+                value = values.text(value) + spelling.unit
+            fields = _READERS[spelling.resource](value)
+            sources = [(spelling.resource, written, fields)] if values.text(value) else []
         return [
             Setting(field, parsed, source, text, priority)
             for source, text, fields in sources
@@ -231,7 +310,7 @@ def _read(name: str, value: object, priority: Priority) -> list[Setting]:
         raise RequestError(f"{written[:200]}: {error}.") from None
 
 
-def _read_slurm_extra(line: str) -> Iterator[tuple[str, str, Fields]]:
+def _read_options(resource: str, line: str) -> Iterator[tuple[str, str, Fields]]:
     """Yield each option's name, its text for messages, and the fields that it sets."""
     for name, argument in split_options(line):
         option = f"--{name}" if argument is None else f"--{name}={argument}"
@@ -244,16 +323,4 @@ def _read_slurm_extra(line: str) -> Iterator[tuple[str, str, Fields]]:
         is_unlimited = name == "time" and str(argument).lower() in ("unlimited", "infinite", "-1")
         read = None if is_unlimited else _OPTION_READERS.get(name)
         fields = read(argument) if read else iter([("extra", (option,))])
-        yield name, f"{option} in slurm_extra", fields
-
-
-def _suggest_name(name: str) -> str | None:
-    """Guess which of gpuhpc's resources an unknown name was meant to be."""
-    if name.startswith("_") or name in _SNAKEMAKES_OWN:
-        return None
-    name = name.lower()
-    stem = name.removeprefix("slurm_")
-    close = difflib.get_close_matches(stem, [*RESOURCE_NAMES, "mem"], n=1, cutoff=0.8)
-    close = close or difflib.get_close_matches(name, RESOURCE_NAMES, n=1, cutoff=0.8)
-    last_guess = "gpu" if "gpu" in name else "slurm_extra" if stem != name else None
-    return _HINTS.get(name) or next(iter(close), last_guess)
+        yield name, f"{option} in {resource}", fields

@@ -1,31 +1,50 @@
 """Turn a rule's resources into a Request: resolve conflicts, then count nodes, tasks and GPUs."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ..errors import RequestError
 from ..site.catalogue import identify
-from .aliases import Priority, Setting, missed_gpu_warnings, read_settings
+from .aliases import (
+    GPU_COUNTS,
+    GPU_PROPERTIES,
+    Doubt,
+    Priority,
+    Setting,
+    field_of,
+    no_gpu_doubt,
+    read_settings,
+)
+from .names import mentions_gpu
 from .request import Request
 from .values import GPU_SHARE_NAMES
 
 _LISTS = ("other_gres", "exclude", "extra")
-_GPU_COUNTS = ("gpus", "gpus_per_node", "gpus_per_task")
-_GPU_PROPERTIES = ("models", "gpu_mem_mib", "vendor")
-_ONLY_WITH_GPUS = (*_GPU_PROPERTIES, "cpus_per_gpu", "mem_per_gpu_mib", "gpus_per_task")
+_ONLY_WITH_GPUS = (*GPU_PROPERTIES, "cpus_per_gpu", "mem_per_gpu_mib", "gpus_per_task")
 _TASK_COUNTS = ("tasks", "tasks_per_node", "tasks_per_gpu")
 _MEMORY = ("mem_mib", "mem_per_cpu_mib", "mem_per_gpu_mib")
-_CORES = ("cpus_per_task", "cpus_per_gpu")
+_CORES = ("cpus_per_task", "cpus_per_gpu", "threads")
+_RELATED = (GPU_COUNTS, _TASK_COUNTS, _MEMORY, _CORES)
 _GB_TO_GIB = 1.075  # two sizes this close are the same size in different units
 
 
 def read_request(
-    resources: Mapping[str, object], threads: int = 1, defaulted: Collection[str] = ()
+    resources: Mapping[str, object],
+    threads: int = 1,
+    defaulted: Collection[str] = (),
+    unknown: Collection[str] = (),
 ) -> Request:
-    """Build a Request. `defaulted` names the resources that came from --default-resources."""
-    settings, notes = read_settings(resources, defaulted)
+    """Build a Request.
+
+    `defaulted` names the resources that came from --default-resources, and `unknown` those that
+    the job will also have, but whose values are not known yet.
+    """
+    settings, doubts, notes = read_settings(resources, defaulted)
+    if any(s.field in GPU_COUNTS and s.priority == Priority.EXPLICIT for s in settings):
+        settings = [s for s in settings if s.source != "use_gpu"]
     settings = _drop_overridden_defaults(settings)
     by_field, by_gres_name = defaultdict(list), defaultdict(list)
     for setting in settings:
@@ -40,11 +59,13 @@ def read_request(
     }
     chosen = {field: _choose(same, notes) for field, same in by_field.items()}
     fields = {field: setting.value for field, setting in chosen.items()}
+    if omitted := [field for field in _TASK_COUNTS if fields.get(field) == -1]:
+        fields["omits_task_option"] = True
+        for field in omitted:
+            del fields[field], chosen[field]
     _resolve_counts(fields, chosen)
     if shares := [entry for entry in lists["other_gres"] if entry.split(":")[0] in GPU_SHARE_NAMES]:
-        whole = [
-            chosen[f].written for f in _GPU_COUNTS if _rule_sets(f, chosen) and chosen[f].value
-        ]
+        whole = [chosen[f].written for f in GPU_COUNTS if _rule_sets(f, chosen) and chosen[f].value]
         if others := [*shares[1:], *whole]:
             raise RequestError(
                 f"{shares[0]} and {others[0]} exclude each other in Slurm, which gives a job "
@@ -53,8 +74,7 @@ def read_request(
         fields["gpus"] = fields["nodes"]
     if not fields["gpus"]:
         fields = {name: value for name, value in fields.items() if name not in _ONLY_WITH_GPUS}
-        if not _rule_sets("gpus", chosen):  # gpu=0 says that it wants none
-            notes += missed_gpu_warnings(resources)
+        doubts = [*doubts, *_signs_of_a_gpu(settings)]
     elif any(setting.source == "nvidia_gpu" and setting.value for setting in settings):
         if _rule_sets("vendor", chosen) and fields["vendor"] != "nvidia":
             raise _disagreement("nvidia_gpu", chosen["vendor"].written)
@@ -62,7 +82,42 @@ def read_request(
     if "cpus_per_gpu" in fields and fields.pop("cpus_per_task", None):
         notes.append("cpus_per_gpu is used in place of cpus_per_task; Slurm takes only one")
     _refuse_contradictions(fields, chosen)
-    return Request(**fields, **lists, threads=max(1, threads), notes=tuple(notes))
+    _refuse_doubts(doubts, chosen, set(map(field_of, unknown)), has_gpus=bool(fields["gpus"]))
+    fields["threads"] = max(1, threads, fields.get("threads", 1))
+    return Request(**fields, **lists, notes=tuple(notes))
+
+
+def _signs_of_a_gpu(settings: list[Setting]) -> Iterator[Doubt]:
+    """Find the rule's own settings that make sense only for a job with a GPU."""
+    for each in settings:
+        if each.field in ("partition", "qos", "constraint"):
+            terms = each.value.split("&") if each.field == "constraint" else [each.value]
+            is_sign = any(all(map(mentions_gpu, re.split("[,|]", term))) for term in terms)
+        elif each.field == "other_gres":
+            is_sign = mentions_gpu(each.value[0]) and not each.value[0].endswith(":0")
+        elif each.field == "extra":
+            is_sign = bool(re.match(r"--gpu|--tres\S*gpu", each.value[0]))
+        else:
+            is_sign = "_per_gpu" in each.field and each.value > 0
+        if is_sign and each.priority > Priority.DEFAULT:
+            yield no_gpu_doubt(each.written)
+
+
+def _refuse_doubts(
+    doubts: list[Doubt], chosen: Mapping[str, Setting], unknown: set[str | None], *, has_gpus: bool
+) -> None:
+    """Refuse a resource that cannot be read, unless another one says what the job needs."""
+    for doubt in doubts:
+        fields = next((group for group in _RELATED if doubt.field in group), (doubt.field,))
+        if doubt.field == "gpus" and (has_gpus or unknown.intersection(GPU_PROPERTIES)):
+            continue
+        if doubt.field in GPU_PROPERTIES and not has_gpus:
+            if doubt.priority < Priority.SYNONYM:
+                continue
+            fields = GPU_COUNTS  # as in gpu=0
+        is_set = any(f in chosen and chosen[f].priority >= doubt.priority for f in fields)
+        if not (is_set or unknown & {*fields, "extra"}):
+            raise RequestError(doubt.message)
 
 
 def _rule_sets(field: str, chosen: Mapping[str, Setting]) -> bool:
@@ -73,14 +128,14 @@ def _drop_overridden_defaults(settings: list[Setting]) -> list[Setting]:
     """Drop each default that the rule overrides under another name, as mem does mem_mb_per_cpu."""
     own = {s.field: s.value for s in settings if s.priority > Priority.DEFAULT}
     overridden: set[str] = set()
-    for related in (_GPU_COUNTS, _TASK_COUNTS, _MEMORY, _CORES):
+    for related in _RELATED:
         overridden.update(related if own.keys() & related else ())
     if own.get("nodes", 1) > 1 or "gpus_per_task" in own:
         overridden.add("tasks")
     if own.keys() >= {"tasks", "tasks_per_node"} or own.keys() >= {"gpus", "gpus_per_node"}:
         overridden.add("nodes")
-    if own.keys() & _GPU_PROPERTIES:
-        overridden.update(s.field for s in settings if s.field in _GPU_COUNTS and s.value == 0)
+    if own.keys() & GPU_PROPERTIES:
+        overridden.update(s.field for s in settings if s.field in GPU_COUNTS and s.value == 0)
     return [s for s in settings if s.priority > Priority.DEFAULT or s.field not in overridden]
 
 
@@ -141,7 +196,7 @@ def _resolve_counts(fields: dict[str, Any], chosen: Mapping[str, Setting]) -> No
         gpu_field = "gpus" if "gpus" in chosen else "gpus_per_node"
         gpus = total("GPUs", **{gpu_field: gpus, "gpus_per_task": gpus_per_task * tasks})
     if gpus is None:  # a rule that only describes a GPU gets one
-        gpus = int(any(_rule_sets(field, chosen) for field in _GPU_PROPERTIES))
+        gpus = int(any(_rule_sets(field, chosen) for field in GPU_PROPERTIES))
     if gpus and tasks_per_gpu:
         if gpus_per_task and gpus_per_task * tasks_per_gpu != 1:
             raise _disagreement(chosen["gpus_per_task"].written, chosen["tasks_per_gpu"].written)

@@ -25,6 +25,7 @@ class Request:
     nodes: int = 1
     tasks: int = 1  # for the whole job
     spread: bool = False  # Slurm may put the tasks on as many nodes as it likes
+    omits_task_option: bool = False  # the rule has tasks=-1
     gpus_per_task: int | None = None
     threads: int = 1
     cpus_per_task: int | None = None

@@ -12,6 +12,7 @@ GPU_GRES_NAMES = ("gpu", "gres/gpu")
 GPU_SHARE_NAMES = ("shard", "mps")
 GPU_MEMORY_NAME = r"(?:min[-_]?)?(?:gpu[-_]?)?(?:vram|gpu[-_]?mem)\w*"
 _GPU_MEMORY_GRES = re.compile(rf"{GPU_MEMORY_NAME}(?::no_consume)?:(\d{{1,9}}(?:[gm]i?b?)?)", re.I)
+_MOST_GPUS_IN_FLAG = 8  # more, as in cuda=11, is a version
 _LARGEST = 2**31 - 1
 _EXPRESSION = re.compile(r"\b(?:input|attempt|threads|wildcards|system_tmpdir|None)\b|[(*]")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -68,12 +69,37 @@ def truth(value: object) -> bool:
     return _TRUTH[word]
 
 
-def mebibytes(value: object) -> int:
-    return count(parse_mib(text(value), bare_is_mib=True))
+def task_count(value: object) -> int | None:
+    """Parse a number of tasks. -1 is kept: it asks that no task option be sent."""
+    return -1 if text(value) == "-1" else count_or_unset(value)
 
 
-def mebibytes_or_unset(value: object) -> int | None:
-    return mebibytes(value) or None
+def gpu_flag(value: object) -> int:
+    """Parse the value of a resource such as use_gpu or accelerator."""
+    word = text(value).lower()
+    words = {**_TRUTH, "gpu": True, "cuda": True, "cpu": False, "none": False}
+    if (number := count(words.get(word, word))) > _MOST_GPUS_IN_FLAG:
+        raise ValueError("is too large for a number of GPUs")
+    return number
+
+
+def mebibytes(value: object, name: str = "mem", least_bare: int = 100) -> int:
+    """Parse a size. A bare number is MiB, but a small one was probably meant as GB."""
+    mib = count(parse_mib(text(value), bare_is_mib=True))
+    if 0 < mib < least_bare and is_number(number := text(value)):
+        gigabytes, megabytes = (
+            f"{name}={number}{unit}" if name[0] == "-" else f'{name}="{number}{unit}B"'
+            for unit in "GM"
+        )
+        raise ValueError(
+            f"this would be {number} MB, which seems too little. For {number} GB, write "
+            f"{gigabytes}. For {number} MB, write {megabytes} in the rule"
+        )
+    return mib
+
+
+def is_number(value: object) -> bool:
+    return bool(re.fullmatch(r"\d+(?:\.\d+)?", text(value)))
 
 
 def gpu_memory(value: object) -> int | None:
@@ -89,6 +115,18 @@ def gpu_memory_gres(entry: str) -> int | None:
 
 
 def minutes(value: object) -> int:
+    """Parse a time limit. Slurm reads 24:00 as minutes, but PBS and LSF users mean hours."""
+    if clock := re.fullmatch(r"(\d{1,9}):(\d\d?)", text(value)):
+        first, second = map(int, clock.groups())
+        raise ValueError(
+            f"this can be hours and minutes, or minutes and seconds. For {first} h {second} min, "
+            f'write "{first}:{second:02}:00". For {first} min {second} s, write '
+            f'"{first // 60}:{first % 60:02}:{second:02}"'
+        )
+    return slurm_minutes(value)
+
+
+def slurm_minutes(value: object) -> int:
     if (length := count(parse_minutes(text(value)))) == 0:
         raise ValueError("must be at least 1 minute; leave it out for the site's default")
     return length

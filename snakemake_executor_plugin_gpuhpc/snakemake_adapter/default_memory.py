@@ -2,7 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+
+from ..resources.request import Request
 
 FORMULA = "min(max(2*input.size_mb, 1000), 8000)"
 DISK_FORMULA = "max(2*input.size_mb, 1000)"  # later versions add a size for jobs with no input
@@ -12,13 +14,17 @@ EXPLANATION = (
     "of the input, from 1000 to 8000 MB. For another figure, set mem in the rule or in "
     "default-resources"
 )
-_SETS_MEMORY = re.compile(r"^\s*mem(_mi?b)?(_per_[cg]pu)?\s*=|^slurm_extra=.*--mem(-per|[= ])")
 
 
-def is_added(defaults: Sequence[str], own: Mapping[str, str]) -> bool:
-    """Tell whether the formula applies to a rule with these resources and NAME=VALUE defaults."""
-    pairs = [*defaults, *(f"{name}={value}" for name, value in own.items())]
-    return bool(defaults) and not any(_SETS_MEMORY.search(p) for p in pairs if FORMULA not in p)
+def is_needed(request: Request) -> bool:
+    """Tell whether a request that was read without the formula has no memory at all."""
+    return request.mem_mib is None and not (request.mem_per_cpu_mib or request.mem_per_gpu_mib)
+
+
+def is_added(defaults: Sequence[str]) -> bool:
+    """Tell whether Snakemake adds the formula to these NAME=VALUE defaults."""
+    own = (pair for pair in defaults if FORMULA not in pair)
+    return bool(defaults) and not any(re.match(r"\s*mem(_mi?b)?\s*=", pair) for pair in own)
 
 
 def is_snakemakes_formula(value: object, formula: str = FORMULA) -> bool:

@@ -4,38 +4,30 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from functools import cache, lru_cache, partial
+from typing import Any
 
 from snakemake.common.tbdstring import TBDString
 
-from ..debug import ignoring, log_ignored
+from ..debug import ignoring
 from ..errors import RequestError
 from ..placement.groups import group_request
 from ..placement.partitions import PartitionSource, check_partition
 from ..placement.place import AccountSource, Placement, place
-from ..resources.aliases import GPU_TOTALS, RESOURCE_NAMES
-from ..resources.launch_check import launch_warning
+from ..resources.aliases import DISK_NAMES, GPU_PROPERTIES, MEMORY_NAMES, field_of
+from ..resources.launch_check import launch_problem
 from ..resources.parse import read_request
 from ..resources.request import Request
 from ..settings import ExecutorSettings
 from ..site.model import Site
-from .default_memory import DISK_FORMULA, is_snakemakes_formula
+from . import default_memory
+from .rule_resources import Resources, RuleResources
 
-# A job that does not fit without these will not fit once they are known.
-_ONLY_NARROW = {
-    "disk_mb",
-    "mem_mb",
-    "mem_mb_per_cpu",
-    "mem_mb_per_gpu",
-    "runtime",
-    "gpu_mem",
-    "gpu_mem_mb",
-}
-_DISK = ("disk", "disk_mb", "disk_mib")
+GPUS_NOT_KNOWN = "whether it needs GPUs, or how many, is not known until the job is ready"
+_MEMORY = {"mem_mib", "mem_per_cpu_mib", "mem_per_gpu_mib"}
+# A job that does not fit without these fields will not fit once they are known.
+_ONLY_NARROW = {*_MEMORY, "disk_mib", "minutes", "gpu_mem_mib"}
 _CACHED_REQUESTS = 4096
-Resources = Mapping[str, Any]
-_NOT_KNOWN_YET: Resources = {"gpu": TBDString()}
 
 
 @dataclass(frozen=True)
@@ -48,13 +40,6 @@ class JobRequest:
     exception: str = ""  # tells the user that a resource function failed in a preview
     has_default_memory: bool = False  # Snakemake's own formula gives some member's memory
     as_written: Request | None = None  # a group's, with the partitions that the cluster lacks
-
-
-class _WrittenResources(NamedTuple):
-    values: dict[str, Any]  # constants and functions, as the rule has them
-    defaulted: frozenset[str]  # the names that came from --default-resources
-    has_memory_formula: bool  # mem_mb is Snakemake's own default
-    has_disk_formula: bool  # and so is disk_mb
 
 
 def name_of(job: Any) -> str:
@@ -127,8 +112,11 @@ class RequestReader:
         self._settings = settings
         self._has_scratch = site.has_scratch
         self._caps = global_caps(workflow)
+        self._caps_on_rules = {
+            name: cap for name, cap in self._caps.items() if field_of(name) is not None
+        }
         self._preemptible_rules = workflow.remote_execution_settings.preemptible_rules
-        self._written_by_rule: dict[str, _WrittenResources] = {}
+        self._resources_of = cache(RuleResources)
         self._read = lru_cache(_CACHED_REQUESTS)(self._read_uncached)
         self._check_partition = lru_cache(_CACHED_REQUESTS)(
             partial(check_partition, site=site, partitions_of=partitions_of)
@@ -136,7 +124,6 @@ class RequestReader:
         self.place: Callable[[Request], Sequence[Placement]] = lru_cache(_CACHED_REQUESTS)(
             lambda request: place(self.on_this_cluster(request), site, account_for)
         )
-        self._constant: dict[str, Resources] = {}
 
     def on_this_cluster(self, request: Request) -> Request:
         """Return the request without the partitions that the cluster lacks.
@@ -148,50 +135,69 @@ class RequestReader:
 
     def read(self, job: Any) -> JobRequest:
         """Read the request of a job that is ready to run, at its present attempt."""
-        return self._combine(job, lambda member: dict(member.resources.items()))
+
+        def resources_of(member: Any) -> Resources:
+            resources = dict(member.resources.items())
+            if any(resources.get(name) == cap for name, cap in self._caps_on_rules.items()):
+                return self._resources_of(member.rule).evaluate(member, member.attempt)[0]
+            return resources
+
+        wanted = self._combine(job, resources_of)
+        for member, request in wanted.members:
+            if GPUS_NOT_KNOWN in request.notes:
+                raise RequestError(
+                    f"the GPUs of rule {member.rule.name} depend on a file that does not exist "
+                    "when the job is submitted. Give it a fixed gpu, or take it out of its group."
+                )
+        return wanted
 
     def preview(self, job: Any) -> JobRequest:
         """Read the request of a job that is not ready, and leave Snakemake's caches empty."""
         exceptions = []
 
         def resources_of(member: Any) -> Resources:
-            try:
-                return self._evaluate(member)
-            except Exception as error:  # the user's function may raise anything
-                log_ignored(error)
-                exceptions.append(_describe_if_unexpected(error))
-                return _NOT_KNOWN_YET
+            resources, failure = self._resources_of(member.rule).evaluate(member)
+            if failure and not any(map(member.dag.needrun, member.dag.dependencies[member])):
+                raise RequestError(f"{failure}.")  # no job that runs before it could change that
+            if failure:
+                exceptions.append(
+                    f"its resources are not checked until the job is ready, because {failure}"
+                )
+            return resources
 
         wanted = self._combine(job, resources_of)
         return replace(wanted, exception=max(exceptions)) if exceptions else wanted
 
     def preview_rule(self, rule: Any) -> JobRequest:
         """Read the constant resources of a rule that has no job to call its functions with."""
-        functions = {name for name, value in self._written(rule).values.items() if callable(value)}
-        resources = _NOT_KNOWN_YET
-        if "_cores" not in functions:  # Snakemake cannot skip the function for `threads`
-            expanded = rule.expand_resources({}, [], 1, skip_evaluation=functions | {"tmpdir"})
-            resources = dict(expanded.items())
-        return self._combine(_AnyJobOf(rule), lambda job: resources)
+        return self._combine(_AnyJobOf(rule), lambda job: self._resources_of(rule).constants())
 
     def _combine(self, job: Any, resources_of: Callable[[Any], Resources]) -> JobRequest:
-        requests, is_certain, has_default_memory = {}, True, False
+        requests, is_certain, by_formula = {}, True, {}
         for member in members_of(job):
-            resources = resources_of(member)
-            # A size that changes nothing would only keep equal jobs out of one array.
-            if not self._has_scratch or self._written(member.rule).has_disk_formula:
-                resources = {name: v for name, v in resources.items() if name not in _DISK}
-            known = {name: v for name, v in resources.items() if not isinstance(v, TBDString)}
-            unknown = resources.keys() - known.keys() - self._written(member.rule).defaulted
-            unknown = unknown.intersection(RESOURCE_NAMES)
-            is_certain &= unknown <= _ONLY_NARROW and not (unknown and "time_slice" in known)
+            written = self._resources_of(member.rule)
             try:
-                requests[member] = self._read(member.rule, tuple(known.items()), frozenset(unknown))
+                resources = resources_of(member)
+                requests[member], unknown = self._read_member(written, resources)
             except RequestError as error:
                 within = f"rule {member.rule.name}: " if job.is_group() else ""
                 raise RequestError(f"{within}{error}") from None
-            if self._written(member.rule).has_memory_formula:
-                has_default_memory |= _has_only_mem_mb(requests[member], known, unknown)
+            is_certain &= unknown <= _ONLY_NARROW and GPUS_NOT_KNOWN not in requests[member].notes
+            is_certain &= not (unknown and "time_slice" in resources)
+            lacks_memory = default_memory.is_needed(requests[member]) and not unknown & _MEMORY
+            if written.has_memory_formula and lacks_memory:
+                mib: Any = resources.get("mem_mb")
+                is_known = isinstance(mib, int)
+                by_formula[member] = min(mib, self._caps.get("mem_mb", mib)) if is_known else None
+        # The formula is too little for a GPU job, unless its command plans with that figure.
+        if any(request.gpus for request in requests.values()):
+            by_formula = {
+                member: mib
+                for member, mib in by_formula.items()
+                if "resources.mem" in (member.rule.shellcmd or "")
+            }
+        requests |= {m: replace(requests[m], mem_mib=mib) for m, mib in by_formula.items()}
+        has_default_memory = bool(by_formula)
         if not job.is_group():
             request = self._with_partition_notes(requests[job])
             return JobRequest(
@@ -214,7 +220,8 @@ class RequestReader:
             for member in stage:
                 pipelines[member.pipe_group or member].append(requests[member])
             stages.append(list(pipelines.values()))
-        gpu_cap = min((self._caps[name] for name in GPU_TOTALS if name in self._caps), default=None)
+        gpu_caps = (cap for name, cap in self._caps.items() if field_of(name) == "gpus")
+        gpu_cap = min(gpu_caps, default=None)
         return group_request(stages, self._site, gpu_cap, self._caps.get("_cores"))
 
     def _with_partition_notes(self, request: Request) -> Request:
@@ -234,83 +241,74 @@ class RequestReader:
             if request.partition
         }
 
-    def _evaluate(self, job: Any) -> Resources:
-        rule = job.rule
-        if rule.name in self._constant:
-            return self._constant[rule.name]
-        expanded = rule.expand_resources(
-            job.wildcards_dict, job.input, 1, skip_evaluation={"tmpdir"}
-        )
-        resources = dict(expanded.items())
-        if not any(
-            callable(v) for name, v in self._written(rule).values.items() if name != "tmpdir"
-        ):
-            self._constant[rule.name] = resources
-        return resources
-
-    def _written(self, rule: Any) -> _WrittenResources:
-        if rule.name not in self._written_by_rule:
-            settings = self._workflow.resource_settings
-            defaults = getattr(settings, "_parsed_default_resources", None)
-            if defaults is None:
-                defaults = getattr(settings.default_resources, "parsed", {})
-            written = {name: getattr(v, "_value", v) for name, v in rule.resources.items()}
-            defaulted = {
-                name
-                for name, value in defaults.items()
-                if name in written and written[name] == getattr(value, "_value", value)
-            }
-            defaulted |= {"mem", "mem_mib"} if "mem_mb" in defaulted else set()
-            defaulted |= {"disk", "disk_mib"} if "disk_mb" in defaulted else set()
-            disk = written.keys() & _DISK
-            self._written_by_rule[rule.name] = _WrittenResources(
-                written,
-                frozenset(defaulted),
-                is_snakemakes_formula(written.get("mem_mb")),
-                disk <= defaulted
-                and any(is_snakemakes_formula(written[n], DISK_FORMULA) for n in disk),
+    def _read_member(
+        self, written: RuleResources, resources: Resources
+    ) -> tuple[Request, set[str | None]]:
+        """Return the request, and the fields that the rule sets but that are not known yet."""
+        left_out = MEMORY_NAMES if written.has_memory_formula else ()
+        known, unknown = {}, set()
+        for name, value in resources.items():
+            # A size that changes nothing would only keep equal jobs out of one array.
+            is_unused = (name in DISK_NAMES and written.has_disk_formula) or (
+                not self._has_scratch and field_of(name) == "disk_mib"
             )
-        return self._written_by_rule[rule.name]
+            if name in left_out or is_unused:
+                continue
+            if not isinstance(value, TBDString):
+                known[name] = value
+            elif field_of(name) and (name not in written.defaulted or field_of(name) == "gpus"):
+                unknown.add(name)
+        if "mem_mb" in unknown or "disk_mb" in unknown:
+            unknown -= {*MEMORY_NAMES[1:], *DISK_NAMES[1:]}
+        request = self._read(written, tuple(known.items()), frozenset(unknown))
+        return request, set(map(field_of, unknown))
 
     def _read_uncached(
-        self, rule: Any, items: tuple[tuple[str, Any], ...], unknown: frozenset[str]
+        self, written: RuleResources, items: tuple[tuple[str, Any], ...], unknown: frozenset[str]
     ) -> Request:
-        resources = dict(items)
-        defaulted = self._written(rule).defaulted
-        request = read_request(resources, resources.get("_cores", 1), defaulted)
-        waits = (f"{name} is not known until the job is ready" for name in sorted(unknown))
+        def read(values: Resources) -> Request:
+            threads = values.get("_cores", 1)
+            return read_request(written.as_written(values), threads, written.defaulted, unknown)
+
+        rule, resources = written.rule, dict(items)
+        request = read(resources)
+        self._refuse_if_shrunk(resources, request, read)
+        notes = [*request.notes]
+        notes += (f"{name} is not known until the job is ready" for name in sorted(unknown))
+        fields = set(map(field_of, unknown))
+        if "gpus" in fields or (not request.gpus and fields & {"extra", *GPU_PROPERTIES}):
+            notes.append(GPUS_NOT_KNOWN)
+        threads, lowered = written.values["_cores"], resources.get("_cores", 1)
+        if isinstance(threads, int) and threads > lowered:
+            notes.append(f"threads lowered from {threads} to {lowered} by --cores or --max-threads")
+        if problem := launch_problem(rule.shellcmd, request, is_script=bool(rule.script)):
+            if request.gpus and not resources.get("mpi") and fields <= _ONLY_NARROW:
+                raise RequestError(
+                    f'{problem}. If the program itself starts the ranks, add mpi="srun".'
+                )
+            notes.append(problem)
         is_marked = self._preemptible_rules.is_preemptible(rule.name)
         return replace(
             with_defaults(request, self._settings),
             preemptible=True if request.preemptible is None and is_marked else request.preemptible,
-            notes=(*request.notes, *self._notes(rule, resources, request), *waits),
+            notes=tuple(notes),
         )
 
-    def _notes(self, rule: Any, resources: Resources, request: Request) -> Iterator[str]:
-        for name in GPU_TOTALS:
-            cap, written = self._caps.get(name), self._written(rule).values.get(name)
-            if cap is not None and isinstance(written, int) and written > cap:
-                yield f"--resources {name}={cap} shrinks it from {name}={written} to {cap}"
-            elif cap is not None and callable(written) and resources.get(name) == cap:
-                yield f"--resources {name}={cap} may have shrunk it: it gets {name}={cap}"
-        if note := launch_warning(rule.shellcmd, request, is_script=bool(rule.script)):
-            yield note
-
-
-def _has_only_mem_mb(request: Request, known: Resources, unknown: set[str]) -> bool:
-    """Tell whether no other resource takes the place of mem_mb, now or when the job is ready."""
-    has_other = request.mem_per_cpu_mib or request.mem_per_gpu_mib
-    may_get_other = unknown & {"mem_mb_per_cpu", "mem_mb_per_gpu"}
-    return request.mem_mib == known.get("mem_mb") and not (has_other or may_get_other)
-
-
-def _describe_if_unexpected(error: BaseException) -> str:
-    """Describe a resource function's exception, unless it only needs a file that comes later."""
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    if isinstance(error, FileNotFoundError):
-        return ""
-    return (
-        "its resources are not checked until the job is ready, because a resource function "
-        f"raised {error!r}"
-    )
+    def _refuse_if_shrunk(
+        self, resources: Resources, request: Request, read: Callable[[Resources], Request]
+    ) -> None:
+        """Refuse a job that Snakemake would lower to a cap, if Slurm would then give it less."""
+        for name, cap in self._caps_on_rules.items():
+            if isinstance(asked := resources.get(name), str):
+                raise RequestError(
+                    f'--resources {name}={cap} cannot count the text {name}="{asked}". Give the '
+                    "rule a number, and put a GPU model in gpu_model."
+                )
+            if isinstance(asked, int) and asked > cap:
+                with ignoring(RequestError):
+                    if read({**resources, name: cap}) == request:
+                        continue
+                raise RequestError(
+                    f"it asks for {name}={asked}, but --resources {name}={cap} allows less. Raise "
+                    f"that limit to {asked}, or lower the rule's {name} with --set-resources."
+                )

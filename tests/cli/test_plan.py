@@ -94,7 +94,7 @@ def test_the_rule_flag_needs_no_snakefile(plan, tmp_path):
         (["--site=accre", "--delete-all-output"], "a plan never does"),
         (["--site=accre", "--generate-unit-tests"], "a plan never does"),
         (["--site=accre", "--summary"], "makes no plan"),
-        (["--site=accre", "--rule", "runtime=12:00:00"], "a number with one unit"),
+        (["--site=accre", "--rule", "mem=lots"], "write a size"),
         (["--site=accre", "--gpuhpc-poll-interval=0"], "at least 1"),
         (["--site=accre", "--immediate-submit", "--notemp"], "cannot work"),
         (["--profile=hyperion"], "use --site hyperion"),
@@ -111,11 +111,11 @@ def test_bad_arguments_get_a_plain_message(plan, monkeypatch, tmp_path, argument
 
 def test_a_note_stays_with_its_own_rule(plan, tmp_path):
     rule = 'rule {0}:\n    output: "{0}"\n    resources: {1}\n    shell: ":"\n'
-    asks = {"a": "gpu=1", "b": "gpu=4", "c": "gpu=1, num_gpu=2"}
+    asks = {"a": "gpu=1", "b": "gpu=1, time='night'", "c": "gpu=1, gpu_jobs=2"}
     (tmp_path / "Snakefile").write_text("".join(rule.format(*each) for each in asks.items()))
     result = json.loads(plan(*asks, "--site=hyperion", "--json", "--resources", "gpu=1"))
     a, b, c = (row["notes"] for row in result["sites"][0]["rules"])
-    assert not a and len(b) == len(c) == 1 and "shrinks it" in b[0] and "num_gpu" in c[0]
+    assert not a and len(b) == len(c) == 1 and "night" in b[0] and "gpu_jobs" in c[0]
 
 
 def test_the_rule_flag_takes_the_default_resources(plan):
@@ -179,11 +179,12 @@ DEFAULT_MEMORY = "the memory is Snakemake's own default"
 
 def test_a_plan_says_which_rules_get_snakemakes_default_memory(plan, tmp_path):
     rule = (
-        'rule {0}:\n    input: {2}\n    output: "{0}"\n    resources: gpu=1, {1}\n    shell: ":"\n'
+        'rule {0}:\n    input: {2}\n    output: "{0}"\n    resources: io=1, {1}\n    shell: ":"\n'
     )
     asks = {
         "plain": ("", []),
         "later": ("", ["plain"]),
+        "gpu": ("gpu=1", []),
         "own": ('mem="1GB"', []),
         "function": ("mem_mb=lambda wildcards: 1000", []),
         "per_core": ("mem_mb_per_cpu=500", ["plain"]),
@@ -202,8 +203,12 @@ def test_a_plan_says_which_rules_get_snakemakes_default_memory(plan, tmp_path):
 
 
 def test_the_rule_flag_shows_snakemakes_default_memory(plan):
-    arguments = ("--site=hyperion", "--default-resources", "tmpdir=/tmp", "--rule", "gpu=1")
+    arguments = ("--site=hyperion", "--default-resources", "tmpdir=/tmp", "--rule", "threads=2")
     text = plan(*arguments)
     assert "--mem=1000M" in text and DEFAULT_MEMORY in text
-    for text in (plan(*arguments, "mem=4GB"), plan("--site=hyperion", "--rule", "gpu=1")):
+    for text in (
+        plan(*arguments, "mem=4GB"),
+        plan(*arguments, "gpu=1"),
+        plan("--site=hyperion", "--rule", "threads=2"),
+    ):
         assert "--mem=1000M" not in text and DEFAULT_MEMORY not in text

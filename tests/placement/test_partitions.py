@@ -76,7 +76,7 @@ def test_slurm_is_not_asked_about_what_the_site_file_has(name, gpus):
 
 @pytest.mark.parametrize(("name", "is_warned"), [("gpu", True), ("v100", True), ("short", False)])
 def test_a_rule_that_counted_on_its_partition_for_a_gpu_is_warned(name, is_warned):
-    (note,) = checked(slurm_partition=name, gpu=None).notes
+    (note,) = checked(slurm_partition=name, gpu=0).notes
     assert note.endswith("add to the rule's resources: gpu=1") == is_warned
 
 

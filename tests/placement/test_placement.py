@@ -56,7 +56,7 @@ ABSENT = None
         ),
         (
             "icer",
-            dict(threads=2, mem_mb=900, mem_mb_per_cpu=9),
+            dict(threads=2, mem_mb=900, mem_mb_per_cpu=100),
             {"mem": "900M", "mem-per-cpu": ABSENT},
         ),
         ("icer", dict(threads=2, mem_mb_per_cpu=900), {"mem-per-cpu": "900M", "mem": ABSENT}),
@@ -338,5 +338,5 @@ def test_of_equal_routes_a_rule_with_no_runtime_takes_the_longest(tmp_path):
 
 
 def test_a_gpu_partition_for_a_cpu_job_is_noted():
-    (note,) = placed("uantwerp", slurm_partition="ampere_gpu").notes
+    (note,) = placed("uantwerp", gpu=0, slurm_partition="ampere_gpu").notes
     assert note == "the site file has partition ampere_gpu only for jobs with GPUs"

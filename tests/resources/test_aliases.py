@@ -138,7 +138,7 @@ def test_spelling(expected, resources):
         (dict(runtime=60, slurm_extra="--time=90"), "runtime=60 and --time=90 in slurm_extra"),
         (dict(gres="tmp:1G", slurm_extra="--gres=tmp:2G"), "disagree"),
         (dict(gpu=2, gpus_per_task=1, tasks_per_gpu=2), "disagree"),
-        (dict(gpu=1, mem_mb_per_cpu=1, mem_mb_per_gpu=1), "exclude each other"),
+        (dict(gpu=1, mem_mb_per_cpu=100, mem_mb_per_gpu=100), "exclude each other"),
         (dict(gpu=3, nodes=2), "ask for gpu=4"),
         (dict(tasks=1, nodes=2), "cannot be split evenly"),
         (dict(time_slice=5, runtime=9), "resumable=True"),
@@ -171,15 +171,9 @@ def test_error(resources, words):
 @pytest.mark.parametrize(
     ("resources", "words"),
     [
-        (dict(extra="--gres=gpu:1"), "did you mean slurm_extra?"),
-        (dict(mem_gib=60), "did you mean mem?"),
-        (dict(gpu_modle="a100"), "did you mean gpu_model?"),
-        (dict(gpu_mem_gb=40), "did you mean gpu_mem?"),
-        *((dict.fromkeys([name], 1), "mean gpu?") for name in ("amd_gpu", "n_gpu", "use_gpu")),
-        (dict(slurm_mem=1), "did you mean mem?"),
-        (dict(slurm_nodes=2), "did you mean nodes?"),
+        (dict(extra="--exclusive"), "did you mean slurm_extra?"),
+        (dict(gpu_jobs=1), "did you mean gpu"),
         (dict(slurm_mail="x"), "did you mean slurm_extra?"),
-        (dict(GPU=1), "did you mean gpu?"),
         (dict(time="night"), "time is not sent to Slurm as runtime"),
         (dict(time=5, runtime=9), "time=5 is not sent to Slurm; runtime=9 is"),
         (dict(gpu=1, cpus_per_gpu=2, cpus_per_task=3), "cpus_per_gpu is used"),
@@ -190,40 +184,6 @@ def test_what_is_not_sent_is_noted(resources, words):
     assert words in note
 
 
-@pytest.mark.parametrize(
-    ("resources", "line"),
-    [
-        (dict(extra="--gpus=1"), "gpu=1"),
-        (dict(extra="'--time 5 --gpus a100:2'"), 'gpu="a100:2"'),
-        (dict(slurm="-p x -G2"), "gpu=2"),
-        (dict(cluster_args="--output=x --gres=gpu:v100:2"), 'gres="gpu:v100:2"'),
-        (dict(extra="--gpus-per-node=4"), "gpus_per_node=4"),
-        (dict(num_gpus=2), "gpu=2"),
-        (dict(use_gpu=True), "gpu=1"),
-    ],
-)
-def test_a_request_for_gpus_that_is_not_read_gets_a_warning_with_its_remedy(resources, line):
-    warning = read_request(resources).notes[-1]
-    assert warning.startswith("WARNING: the job gets NO GPU") and warning.endswith(f": {line}")
-    mended = read_request(resources | eval(f"dict({line})"))
-    assert mended.gpus and "WARNING" not in str(mended.notes)
-
-
-@pytest.mark.parametrize(
-    "resources",
-    [
-        dict(extra="--gpus=0"),
-        dict(extra="--gres=lscratch:5 -p gpu"),
-        dict(extra="--gpus=1", gpu=0),
-        dict(java="-XX:+UseG1GC -Greedy"),
-        dict(num_gpus=0),
-        dict(gpu_ram=16000),
-    ],
-)
-def test_a_job_that_wants_no_gpu_gets_no_warning(resources):
-    assert "WARNING" not in str(read_request(resources).notes)
-
-
 def test_open_ended_options_of_sbatch_are_taken():
     request = read_request({"slurm_extra": "--nodes=2-4 --time=UNLIMITED"})
     assert (request.nodes, request.minutes, request.extra) == (2, None, ("--time=UNLIMITED",))
@@ -231,7 +191,9 @@ def test_open_ended_options_of_sbatch_are_taken():
 
 @pytest.mark.parametrize("option", sorted(PER_JOB))
 def test_an_option_that_gpuhpc_computes_is_never_passed_on_as_written(option):
-    assert read_request({"slurm_extra": f"--{option}=1"}).extra == ()
+    value = "1G" if option.startswith("mem") else 1
+    value = "gpu:1" if option == "gres" else value
+    assert read_request({"gpu": 1, "slurm_extra": f"--{option}={value}"}).extra == ()
 
 
 def test_two_kinds_of_gpu_in_one_gres_are_refused():
@@ -246,7 +208,7 @@ def test_two_kinds_of_gpu_in_one_gres_are_refused():
         (dict(mem_mb=1000), dict(mem_mb_per_cpu=100)),
         (dict(mem_mb=1000), dict(mem_mib=64000)),
         (dict(mem_mb=1000), dict(slurm_extra="--mem=0")),
-        (dict(mem_mb_per_cpu=1000), dict(gpu=1, mem_mb_per_gpu=9)),
+        (dict(mem_mb_per_cpu=1000), dict(gpu=1, mem_mb_per_gpu=900)),
         (dict(gpu=0), dict(gres="gpu:2")),
         (dict(gpu=0), dict(gpu_model="a100")),
         (dict(gpu_model="a100"), {}),

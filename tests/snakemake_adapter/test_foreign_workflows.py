@@ -31,20 +31,19 @@ def test_missing_partitions_are_told_first_and_real_ones_are_kept(fresh_workflow
         rule("first", 'gpu=1, slurm_partition="ours"')
         + rule("brand", 'gpu="gpu:tesla:1", nvidia_gpu=1, slurm_partition="gpu"', ["first"])
         + rule("listed", 'gpu=1, slurm_extra="-p volta,requeue"', ["first"])
-        + rule("unread", 'extra="--gpus=1"', ["first"])
+        + rule("extra", 'extra="--gpus=1"', ["first"])
         + rule("one", 'gpu=1, slurm_partition="gpu"', group="pair")
         + rule("two", 'gpu=1, slurm_partition="gpu-long"', ["one"], "pair")
         + rule("tidy", 'slurm_partition="saef"', ["two"], "pair")  # the GPU members decide
     )
-    text = lab.run("brand", "listed", "unread", "tidy")
-    sent = {"first": "ours", "brand": "safe", "listed": "requeue", "unread": None, "pair": "safe"}
+    text = lab.run("brand", "listed", "extra", "tidy")
+    sent = {"first": "ours", "brand": "safe", "listed": "requeue", "extra": "safe", "pair": "safe"}
     assert partitions_sent(lab) == sent and "tesla" not in str(lab.submissions())
     assert len(queries(lab)) == 1
     for said in (
         "rule brand: WARNING: this cluster has no partition gpu, so the profile places the job",
         "rule listed: WARNING: this cluster has no partition volta, so the job goes to requeue",
         "group pair: WARNING: this cluster has no partition gpu-long",
-        "rule unread: WARNING: the job gets NO GPU",
     ):
         assert text.count(said) == 1 and text.index(said) < text.index("is Slurm job")
 
@@ -87,12 +86,11 @@ def test_a_restart_whose_query_fails_keeps_the_job_that_the_profile_placed(lab):
     assert len(lab.submissions()) == 1
 
 
-def test_a_run_tells_once_of_snakemakes_default_memory(lab):
-    lab.write(rule("a", "gpu=1") + rule("b", "gpu=2", ["a"]) + rule("c", 'gpu=1, mem="2GB"'))
+def test_snakemakes_default_memory_is_only_for_cpu_jobs(lab):
+    lab.write(rule("a", "gpu=0") + rule("b", "gpu=2", ["a"]) + rule("c", 'mem="2GB"'))
     text = lab.run("b", "c", "--default-resources", "tmpdir=/tmp")
-    said = re.findall(r"gpuhpc: (.*): the memory is Snakemake's own default", text)
-    assert said == ["rule a, rule b"]
-    assert sum("--mem=1000M" in call for call in lab.submissions()) == 2
+    assert re.findall(r"gpuhpc: (.*): the memory is Snakemake's own default", text) == ["rule a"]
+    assert sum("--mem=1000M" in call for call in lab.submissions()) == 1
 
 
 def test_a_group_whose_members_differ_in_gpu_memory_has_a_dry_run_and_a_real_one(lab):

@@ -80,17 +80,6 @@ def test_resources_are_read_again_on_every_attempt(lab):
     assert "raise mem_mb" in text and re.search(r"log:\n  \| my own last words", text)
 
 
-def test_a_gpu_cap_shrinks_a_rule_with_a_warning(lab):
-    lab.write("""
-        rule work:
-            output: "out"
-            resources: gpu=4
-            shell: "echo {resources.gpu} $CUDA_VISIBLE_DEVICES > {output}"
-    """)
-    assert "shrinks it from gpu=4 to 2" in lab.run("--resources", "gpu=2")
-    assert lab.read("out") == "2 0,1"
-
-
 def test_a_profiles_values_mean_the_same_with_and_without_quotes(lab):
     lab.write(
         f"""
@@ -100,7 +89,7 @@ def test_a_profiles_values_mean_the_same_with_and_without_quotes(lab):
         default-resources: {{gres: "'gpu:1'", runtime: 60, slurm_partition: safe}}
         set-resources:
           bare: {{gres: "gpu:a100:2", runtime: 2h}}
-          quoted: {{slurm_extra: "'--gres=gpu:3 --mem=2G'", partition: requeue, gpu_modle: t4}}
+          quoted: {{slurm_extra: "'--gres=gpu:3 --mem=2G'", partition: requeue, gpu_jobs: 1}}
         """,
         "profile/config.yaml",
     )
@@ -112,7 +101,7 @@ def test_a_profiles_values_mean_the_same_with_and_without_quotes(lab):
     sent = {re.search(r"job-name=(\w+)", call)[1]: call.split() for call in lab.submissions()}
     assert "--time=60" in sent["plain"] and "--time=120" in sent["bare"]
     assert {"--mem=2048M", "--partition=requeue"} <= set(sent["quoted"])
-    assert text.count("did you mean gpu_model") == 1
+    assert text.count("gpu_jobs is not sent") == 1
 
 
 def test_default_qos_and_reservation_are_sent(lab):

@@ -1,0 +1,125 @@
+"""Evaluate a rule's resources as they were written, before Snakemake caps or converts them."""
+
+import copy
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from snakemake.common.tbdstring import TBDString
+
+from ..debug import log_ignored
+from ..resources.aliases import DISK_NAMES, GPU_TOTALS, MEMORY_NAMES, RESOURCES
+from .default_memory import DISK_FORMULA, FORMULA, is_snakemakes_formula
+
+Resources = Mapping[str, Any]
+
+
+class _WithoutCaps:
+    """A workflow that has no --resources. Its --cores still limits threads."""
+
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        self.global_resources = {"_cores": workflow.global_resources.get("_cores")}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._workflow, name)
+
+
+class RuleResources:
+    def __init__(self, rule: Any) -> None:
+        self.rule = rule
+        self.values = {name: getattr(v, "_value", v) for name, v in rule.resources.items()}
+        self._functions = {name for name, v in self.values.items() if callable(v)} - {"tmpdir"}
+        self._in_snakefile = dict((rule.ruleinfo.resources or ((), {}))[1])
+        self._without_job: Resources | None = None
+
+        settings = rule.workflow.resource_settings
+        defaults = getattr(settings, "_parsed_default_resources", None)
+        if defaults is None:
+            defaults = getattr(settings.default_resources, "parsed", {})
+        overrides = getattr(settings, "_parsed_overwrite_resources", settings.overwrite_resources)
+        own = {*self._in_snakefile, *overrides.get(rule.name, ())}
+        # The names that came from --default-resources, with Snakemake's copies of them.
+        self.defaulted = {
+            name
+            for name, value in defaults.items()
+            if name in self.values and self.values[name] == getattr(value, "_value", value)
+        } - own
+        for names in (MEMORY_NAMES, DISK_NAMES):
+            if names[0] in self.defaulted:
+                self.defaulted |= set(names) - self.values.keys()
+        self.has_memory_formula = self._has_formula(MEMORY_NAMES, FORMULA)
+        self.has_disk_formula = self._has_formula(DISK_NAMES, DISK_FORMULA)
+
+    def constants(self) -> Resources:
+        """Return the resources, with "to be determined" for each function."""
+        if self._without_job is None:
+            self._without_job = self._expand({}, [], 1, self._functions)
+        return self._without_job
+
+    def evaluate(self, job: Any, attempt: int = 1) -> tuple[Resources, str]:
+        """Return a job's resources, and a description of any unexpected exception.
+
+        A function that raises leaves only its own resource to be determined.
+        """
+        if not self._functions:
+            return self.constants(), ""
+        arguments = (job.wildcards_dict, job.input, attempt)
+        try:
+            return self._expand(*arguments, ()), ""
+        except Exception as error:  # the user's function may raise anything
+            log_ignored(error)
+        resources, failure = self.constants(), ""
+        skipped = set(self._functions)
+        for name in sorted(self._functions, key=lambda name: (name != "_cores", name)):
+            try:
+                resources = self._expand(*arguments, skipped - {name})
+                skipped.remove(name)
+            except Exception as error:
+                failure = failure or _describe_if_unexpected(name, error)
+        return resources, failure
+
+    def as_written(self, resources: Resources) -> Resources:
+        """Put back what Snakemake drops: a fraction, and whether a small size had a unit."""
+        restored = dict(resources)
+        for name, value in self._in_snakefile.items():
+            is_rounded = isinstance(value, float) and resources.get(name) == round(value)
+            is_size = name in (*MEMORY_NAMES, *DISK_NAMES)
+            if is_rounded and (name in GPU_TOTALS or not (name in RESOURCES or is_size)):
+                restored[name] = value
+        for in_mb, in_mib, name in (MEMORY_NAMES, DISK_NAMES):
+            size, own = resources.get(in_mb), self._in_snakefile.get(name)
+            if not isinstance(size, int) or not 0 < size < 1000:
+                continue
+            if str(own) == str(size):
+                restored[name] = size
+            elif isinstance(own, str) or (callable(self.values.get(in_mb)) and own is None):
+                restored[name] = f"{size}MB"
+            else:
+                continue
+            restored[in_mb] = restored[in_mib] = None
+        return restored
+
+    def _expand(self, wildcards: Any, files: Any, attempt: int, skip: Collection[str]) -> Resources:
+        rule = copy.copy(self.rule)
+        rule.workflow = _WithoutCaps(self.rule.workflow)
+        if "_cores" in skip:  # Snakemake cannot skip the function for `threads`
+            rule.resources = copy.deepcopy(rule.resources)
+            rule.resources["_cores"] = 1
+        skipped = {*skip, "tmpdir"} - {"_cores"}
+        expanded = dict(rule.expand_resources(wildcards, files, attempt, skipped).items())
+        return expanded | ({"threads": TBDString()} if "_cores" in skip else {})
+
+    def _has_formula(self, names: Collection[str], formula: str) -> bool:
+        given = self.values.keys() & names
+        return given <= self.defaulted and any(
+            is_snakemakes_formula(self.values[name], formula) for name in given
+        )
+
+
+def _describe_if_unexpected(name: str, error: BaseException) -> str:
+    """Describe a resource function's exception, unless it only needs a file that comes later."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    if isinstance(error, FileNotFoundError):
+        return ""
+    return f"the function for {'threads' if name == '_cores' else name} raised {error!r}"
