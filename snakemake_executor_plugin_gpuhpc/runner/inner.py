@@ -23,8 +23,9 @@ def run(task: Task, only: Member | None = None) -> int:
     import snakemake.cli  # noqa: F401  # some of its modules cannot be imported first
 
     from . import edits
+    from .resource_patches import reading_resources
 
-    with edits.reading_submitted_workflow(task):
+    with reading_resources(), edits.reading_submitted_workflow(task):
         code = _run(task, only)
     atexit._run_exitfuncs()
     return code

@@ -17,8 +17,9 @@ from .. import patches
 from ..debug import ignoring, log_ignored
 from ..detach.control import refuse_if_active
 from ..errors import GpuhpcError
-from ..resources.aliases import GPU_TOTALS, RESOURCE_NAMES
+from ..resources.aliases import GPU_TOTALS, RESOURCE_NAMES, field_of
 from ..runner.fingerprint import member_key
+from ..runner.resource_patches import reading_resources
 from ..runner.storage import fetch_checkpoint_outputs
 from ..state.journal import read_journal_files, read_open_entries
 from ..state.lifecycle import is_being_cancelled
@@ -31,7 +32,6 @@ from .plugin import without_traceback
 
 # Snakemake schedules by these, so it still adds them up over a group.
 _SUMMED_BY_SNAKEMAKE = {*GPU_TOTALS, "mem_mb", "disk_mb", "runtime"}
-_WHOLE_NUMBERS = {*GPU_TOTALS, "gpus_per_node", "gpus_per_task", "nodes", "tasks"}
 _TRIES_TO_BUILD_DAG = 10
 _applied: ExitStack | None = None
 _config_files: dict[str, bytes] = {}
@@ -49,7 +49,6 @@ def apply(hand_over: HandOver | None = None) -> None:
     _config_files.clear()
     for patch, wrapper in (
         (patches.API_EXIT, _undo_at_exit),
-        (patches.FRACTIONS, _keep_fractions),
         (patches.EXECUTION, _execute),
         (patches.LOCK, _lock),
         (patches.JOBS_TO_RUN, partial(_rerun_incomplete, {})),
@@ -60,6 +59,7 @@ def apply(hand_over: HandOver | None = None) -> None:
         (patches.CONFIG_COPIES, _remember_config_file),
     ):
         _applied.enter_context(patch.wrapped_by(wrapper))
+    _applied.enter_context(reading_resources())
     if hand_over:
         _applied.enter_context(hand_over.patching_snakemake())
 
@@ -134,12 +134,6 @@ def _lock(original: Any, persistence: Any) -> Iterator[None]:
 def _undo_at_exit(original: Any, *args: Any) -> Any:
     undo()
     return original(*args)
-
-
-def _keep_fractions(original: Any, resource: Any, name: str, value: Any, *a: Any, **k: Any) -> None:
-    """Turn a fraction into text, which is not rounded, so that we can refuse it later."""
-    is_fraction = isinstance(value, float) and not value.is_integer() and name in _WHOLE_NUMBERS
-    original(resource, name, str(value) if is_fraction else value, *a, **k)
 
 
 def _execute(original: Any, workflow: Any, executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
@@ -249,9 +243,8 @@ def _merge_without_our_resources(
     """Hide the resources that `placement.groups` merges from Snakemake's own merge."""
 
     def is_ours(name: str, value: object) -> bool:
-        return name in RESOURCE_NAMES and (
-            name not in _SUMMED_BY_SNAKEMAKE or isinstance(value, str)
-        )
+        is_our_text = isinstance(value, str) and field_of(name) is not None
+        return is_our_text or (name in RESOURCE_NAMES and name not in _SUMMED_BY_SNAKEMAKE)
 
     stages: list[list[SimpleNamespace]] = [[] for _ in toposorted_jobs]
     for stage, jobs in zip(stages, toposorted_jobs, strict=True):
