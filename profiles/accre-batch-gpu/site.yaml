@@ -4,6 +4,7 @@ description: ACCRE, Vanderbilt University, with all GPUs in batch_gpu
 source: github.com/accre/SLURM at 23872f3 (January 2026), basic-examples; the H200 is from users' notes
 date: 2026-12-25
 cluster_names: [accre]        # (unconfirmed)
+evidence: {partitions: [batch_gpu], gres_types: [nvidia_rtx_a6000]}
 confidence: Site examples; node sizes are not published, and the H200 type is unconfirmed
 notes:
   - If your rules load modules, add the setup line that this file shows in a comment. gpuhpc init accre-batch-gpu --copy gives you a copy.

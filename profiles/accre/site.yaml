@@ -3,6 +3,7 @@ name: accre
 description: ACCRE, Vanderbilt University, with a partition for each GPU
 source: ACCRE's guide "GPUs at ACCRE"; GPU memory is the cards' nominal size
 date: 2026-12-25
+evidence: {partitions: [a6000x4, a4000x4]}
 confidence: Site guide; the site has since moved to the scheme in accre-batch-gpu
 notes:
   - For each GPU, a job may use only that GPU's share of the node's cores.

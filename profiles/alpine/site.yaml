@@ -6,6 +6,7 @@ source: >-
   docs/clusters/alpine/alpine-hardware.md, and error-status-codes.md and job-resources.md in
   docs/running-jobs
 date: 2026-12-27
+evidence: {partitions: [aa100, ami100]}
 confidence: >-
   The facts are from the site's documents. They give no figure for the cap on RAM for each GPU,
   and the GPU limits of a job are inferred from those of a user.

@@ -5,6 +5,7 @@ source: >-
   github.com/PurdueRCAC/RCAC-Docs, docs/userguides/anvil: architecture and access at 48b57ad
   (December 2025), jobs at 10b3e4b and faqs at 09f90e2 (both undated)
 date: 2026-12-27
+evidence: {partitions: [wholenode, wide, gpu-debug]}
 confidence: The site's page on jobs is undated. The pages read do not cover local scratch.
 notes:
   - >-

@@ -5,6 +5,7 @@ source: >-
   github.com/EPCCed/archer2-docs at af93e727 (January 2025), docs/user-guide, with charges from
   scheduler.md and gpu.md
 date: 2026-12-25
+evidence: {hosts: ["*.archer2.ac.uk"]}
 confidence: Site documents of 2025; they do not list every option that gets a GPU job refused
 notes:
   - The compute nodes do not mount /home, so keep Python and the workflow on /work.

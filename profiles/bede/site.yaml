@@ -5,6 +5,7 @@ source: >-
   github.com/N8-CIR-Bede/documentation at 675b87c (July 2025), usage/index.rst and
   hardware/index.rst
 date: 2026-12-27
+evidence: {partitions: [infer, gh, ghtest]}
 confidence: >-
   The site's documents date from July 2025. They do not say whether a job without a GPU is
   accepted, or what ghbatch does.

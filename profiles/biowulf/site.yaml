@@ -5,6 +5,7 @@ source: >-
   github.com/NIH-HPC/snakemake_profile at 50cb38e (October 2024), Readme.md and bw_submit.py;
   hardware and limits are from an unofficial digest of hpc.nih.gov (September 2026)
 date: 2026-12-27
+evidence: {partitions: [norm, quick, multinode], features: [gpua100]}
 confidence: >-
   The options follow NIH's own Snakemake profile of 2024. The hardware and most limits are
   second-hand.

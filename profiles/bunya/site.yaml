@@ -3,6 +3,7 @@ name: bunya
 description: Bunya, University of Queensland Research Computing Centre
 source: github.com/UQ-RCC/hpc-docs at c10e229 (August 2026), guides/Bunya-User-Guide.md
 date: 2026-12-27
+evidence: {partitions: [gpu_cuda, gpu_rocm]}
 confidence: >-
   The site's guide dates from August 2026. It names no QoS for gpu_sxm, so those H100s are left
   out, and it does not say whether jobs may submit jobs.

@@ -5,6 +5,7 @@ source: >-
   github.com/uabrc/uabrc.github.io at ca3a564f (May 2026), docs/cheaha/hardware.md and
   docs/cheaha/slurm/gpu.md
 date: 2026-12-27
+evidence: {partitions: [amperenodes, amd-hdr100]}
 confidence: The site's documents disagree on the size of an A100 node, and give no default time.
 notes:
   - A GPU rule gets A100s if they fit. For the older P100s, set gpu_model="p100".

@@ -5,6 +5,7 @@ source: >-
   github.com/eth-cscs/cscs-docs at 80abed1 (August 2026), docs/clusters/daint.md,
   docs/running/slurm.md and docs/policies/index.md
 date: 2026-12-27
+evidence: {hosts: ["*.cscs.ch"], partitions: [normal, low, debug, xfer]}
 confidence: The site's documents give no default time, submit limit or exact usable memory.
 notes:
   - Every job gets whole nodes with four GH200s each. Jobs that are alike share them.

@@ -5,6 +5,7 @@ source: >-
   github.com/ncsa/Delta_doc at 826840d (May 2025), docs/source/user_guide: architecture,
   running_jobs, job_accounting and data_mgmt
 date: 2026-12-27
+evidence: {partitions: [gpuA40x4, gpuA100x4, gpuA100x8]}
 confidence: The site's guide dates from 2025. It gives no limits for each user, and no exact RAM.
 notes:
   - A rule without a runtime gets the site's default of 30 minutes.

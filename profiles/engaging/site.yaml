@@ -5,6 +5,8 @@ source: >-
   github.com/mit-orcd/orcd-docs at 47f07a2 (August 2026), the pages overview, requesting-resources
   and available-resources under running-jobs (August 2025 to January 2026)
 date: 2026-12-27
+cluster_names: [eofe7]        # from users' notes
+evidence: {partitions: [mit_normal, mit_normal_gpu]}
 confidence: >-
   The site's documents give the free level's limits. The A100's GRES type is inferred, and models
   with no documented type are left out.

@@ -5,6 +5,7 @@ source: >-
   github.com/sdsc-hpc-training-org/expanse-101 at 97210ca (a page of June 2024), docs/index.md, and
   an undated copy of SDSC's user guide (jobs, GPU nodes, charging, the AI resource and storage)
 date: 2026-12-27
+evidence: {partitions: [gpu-shared, large-shared, gpu-preempt]}
 confidence: >-
   The site's tutorial dates from 2024. The H100s, memory limits, Lustre and scratch come from an
   undated copy of the user guide.

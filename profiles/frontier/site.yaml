@@ -3,6 +3,7 @@ name: frontier
 description: Frontier, Oak Ridge Leadership Computing Facility (OLCF, ORNL)
 source: github.com/olcf/olcf-user-docs at 2745903 (July 2026), systems/frontier_user_guide.rst
 date: 2026-12-27
+evidence: {hosts: ["*.frontier.olcf.ornl.gov"]}
 confidence: The site's guide is the only source. It does not give the usable RAM.
 notes:
   - Slurm counts each half of an MI250X as one GPU, so a node has eight.

@@ -6,6 +6,7 @@ source: >-
   get-started, scheduling-jobs and gpus under docs/systems/klone, and a tutorial at d83d7347
 date: 2026-12-27
 cluster_names: [klone]        # (inferred)
+evidence: {partitions: [ckpt, ckpt-g2, cpu-g2]}
 confidence: >-
   The site's pages are undated and have no GPU batch job to compare with. Most GRES types are
   inferred from the partitions' names.

@@ -3,6 +3,7 @@ name: hyperion
 description: Hyperion, Donostia International Physics Center
 source: DIPC's guide "Using GPU accelerators"; lines marked (unconfirmed) are from users' notes
 date: 2026-12-25
+evidence: {partitions: [general, preemption-gpu], features: [gpu-icelake, gpu-cascadelake]}
 confidence: Site guide; time limits and the preemption partition's cards are unconfirmed
 notes:
   - A job with fewer than 4 GPUs per node can use the SXM4 A100s only in the preemptible partition preemption-gpu.

@@ -7,6 +7,7 @@ source: >-
   (unconfirmed) lines are from users' notes
 date: 2026-12-25
 cluster_names: [msuhpcc]      # from users' output
+evidence: {features: [nif, nal, amd20]}
 confidence: Site guide and documents; the H200 and L40S nodes are unconfirmed
 notes:
   - preemptible=True sends --qos=scavenger.

@@ -6,6 +6,7 @@ source: >-
   slurm/partitions.md, slurm/qos.md, jobs/gpu.md, jobs/long.md, jobs/best-effort.md and
   policies/usage-charging.md
 date: 2026-12-27
+evidence: {hosts: ["*.iris-cluster.uni.lux"], partitions: [batch, bigmem, gpu], features: [volta32]}
 confidence: >-
   The facts are from the site's guide. It says little about the H100 node, and its pages disagree
   on the feature of the 16 GB V100s.

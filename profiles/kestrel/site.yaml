@@ -5,6 +5,7 @@ source: >-
   github.com/NREL/HPC, branch gh-pages, at be7dbf5 (July 2025),
   docs/Documentation/Systems/Kestrel/Running and docs/Documentation/Slurm/batch_jobs.md
 date: 2026-12-27
+evidence: {partitions: [shared, sharedl], gres_types: [h100]}
 confidence: >-
   The facts are from the site's documents of July 2025. A later page has higher limits for the
   debug and shared partitions.

@@ -6,6 +6,7 @@ source: >-
   credits.rst
 date: 2026-12-25
 cluster_names: [genius]       # wICE shares the login nodes of Genius
+evidence: {partitions: [batch_long, gpu_a100, gpu_h100]}
 confidence: Site documents; they give no submit caps and no multi-node GPU example
 notes:
   - Start MPI programs with mpirun, because srun may hang.

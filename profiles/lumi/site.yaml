@@ -5,6 +5,7 @@ source: >-
   github.com/Lumi-supercomputer/lumi-userguide at 6c3a26c (October 2024), docs/runjobs, with
   charges from lumi_env/billing.md
 date: 2026-12-25
+evidence: {partitions: [standard-g, small-g]}
 confidence: Site documents of 2024; their examples are all for standard-g, and usable RAM is not given
 notes:
   - Slurm counts each half of an MI250X as one GPU, so that is what gpu=1 gets.

@@ -5,6 +5,7 @@ source: >-
   github.com/rcc-uchicago/user-guide at def4294 (February 2026),
   docs/partitions.md, docs/clusters.md and docs/slurm/sbatch.md
 date: 2026-12-27
+evidence: {partitions: [caslake, amd-hm]}
 confidence: >-
   The facts are from the site's documents. They give neither GPU memory nor usable RAM, nor say
   whether the job limits count queued jobs.

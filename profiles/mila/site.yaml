@@ -3,6 +3,7 @@ name: mila
 description: The Mila cluster, Quebec AI Institute
 source: github.com/mila-iqia/mila-docs at 12229ef (August 2026), technical_reference
 date: 2026-12-25
+evidence: {partitions: [unkillable, short-unkillable]}
 confidence: Site documents; they do not say whether a partition's caps are per job or per user
 notes:
   - A rule with one GPU goes to unkillable, which allows at most 6 cores. For many jobs at once, set preemptible=True, which sends them to long.

@@ -6,6 +6,7 @@ source: >-
   2026), the pages Narval, Using_GPUs_with_Slurm, Multi-Instance_GPU, Running_jobs and
   Allocations_and_compute_scheduling
 date: 2026-12-27
+evidence: {gres_types: [a100, a100_1g.5gb, a100_2g.10gb, a100_3g.20gb]}
 confidence: The source is a third party's copy of the wiki. It does not count the MIG slices.
 notes:
   - A rule without a runtime gets 3 hours. The site wants jobs, except tests, to last an hour.

@@ -5,6 +5,9 @@ source: >-
   github.com/nesi/support-docs at 16ba8d49 (August 2026), Using_GPUs.md, Hardware.md and
   Job_Limits.md in docs/Batch_Computing, and docs/Getting_Started/Allocations/What_is_an_allocation.md
 date: 2026-12-27
+cluster_names: [hpc]
+evidence:
+  {hosts: ["*.hpc.nesi.org.nz"], partitions: [genoa, milan, hugemem], gres_types: [l4, a100, h100]}
 confidence: >-
   The site's documents date from August 2026. They give no default time, and usable memory for
   only some nodes.
@@ -20,7 +23,6 @@ notes:
     A job may wait with the reason BadConstraints when nothing is wrong. If it is also held, free it
     with scontrol release.
 
-# Slurm's ClusterName is hpc, which is too common a name to recognise the site by.
 dialect:
   gpu_flag: gpus-per-node     # --gpus-per-node=TYPE:N
 

@@ -6,6 +6,8 @@ source: >-
   2f44cc30 and spec_sheet at 00d8aed1 under docs/hpc (undated; the last is after June 2025)
 date: 2026-12-27
 cluster_names: [torch]        # (inferred)
+evidence:                     # the partitions are from users' scripts
+  {hosts: ["*.hpc.nyu.edu"], partitions: [l40s_public, h200_public]}
 confidence: >-
   The site's pages are undated, and give no time limits or GPU memory. The features a100 and h100
   are unconfirmed.

@@ -6,6 +6,7 @@ source: >-
   jobs/job_types/olivia_job_types.md, jobs/job_scripts/olivia_job_scripts.md and
   jobs/projects_accounting.md
 date: 2026-12-27
+evidence: {hosts: ["*.sigma2.no"], partitions: [accel, small, large]}
 confidence: >-
   The facts are from the site's guide. The login nodes' architecture is inferred, and no submit
   limit is given.

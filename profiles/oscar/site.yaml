@@ -5,6 +5,8 @@ source: >-
   github.com/brown-ccv/oscar-documentation at e95ab2e (March 2026), system-overview.md (March 2024),
   gpu-computing and submitting-jobs
 date: 2026-12-27
+cluster_names: [slurmctld]    # from users' notes
+evidence: {partitions: [gpu-he, gpu-debug], features: [geforce3090, quadrortx]}
 confidence: The site's documents give no time limits, and their hardware list is from 2024.
 notes:
   - >-

@@ -6,6 +6,7 @@ source: >-
   docs/running_jobs (batch_directives, job_limits) and docs/resources (compute_resources,
   allocations)
 date: 2026-12-27
+evidence: {partitions: [windfall, gpu_windfall]}
 confidence: >-
   The facts are from the site's documents, which disagree about the size of the MIG slices.
 notes:

@@ -3,6 +3,7 @@ name: racc2
 description: RACC2, University of Reading
 source: Reading's guide "RACC2 - GPU computing"; lines marked (unconfirmed) are from users' notes
 date: 2026-12-25
+evidence: {partitions: [gpuscavenger]}
 confidence: Site guide; the L40S nodes' names and the submit cap are unconfirmed
 notes:
   - The only GPU partition that is open to everyone is preemptible. If your group owns nodes, add its partition to your profile.

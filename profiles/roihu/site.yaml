@@ -5,6 +5,7 @@ source: >-
   github.com/CSCfi/csc-user-guide at dff081f23 (August 2026), docs/computing: systems-roihu.md,
   hpc-billing.md, running/batch-job-partitions.md and running/creating-job-scripts-roihu.md
 date: 2026-12-27
+evidence: {partitions: [gpumedium, gpularge, hugemem_longrun]}
 confidence: The facts are from the site's guide. It gives no default time or submit limit.
 notes:
   - Install and run Snakemake on roihu-gpu.csc.fi, which is an ARM machine like the GPU nodes.

@@ -5,6 +5,7 @@ source: >-
   github.com/stanford-rc/www.sherlock.stanford.edu at 8eb18983 (August 2026), the pages gpu,
   running-jobs and node-features, and facts.yml
 date: 2026-12-27
+evidence: {partitions: [normal, gpu], features: ["GPU_SKU:H100_SXM5"]}
 confidence: >-
   The site's documents give neither GPU memory nor usable RAM for each node. Some feature names
   are inferred.

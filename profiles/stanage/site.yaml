@@ -6,6 +6,7 @@ source: >-
   stanage/cluster_specs.rst and hpc/scheduler
 date: 2026-12-27
 cluster_names: [stanage.alces.network]
+evidence: {hosts: ["*.stanage.alces.network"]}
 confidence: >-
   The site's documents date from July 2024 and give no limits for GPU jobs.
   Newer H100 NVL nodes are missing.

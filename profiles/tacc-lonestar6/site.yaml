@@ -6,6 +6,7 @@ source: >-
   docs/include/lonestar6-jobaccounting.md
 date: 2026-12-25
 cluster_names: [lonestar6, ls6]  # (unconfirmed)
+evidence: {partitions: [normal, gpu-a100, gpu-h100]}
 confidence: Site documents; they have no H100 example, and qlimits shows today's limits
 notes:
   - Every job gets whole nodes and is charged for them. Jobs that are alike share them.

@@ -6,6 +6,7 @@ source: >-
   docs/hpc/vista/running.md and system.md, and docs/include/vista-jobaccounting.md
 date: 2026-12-27
 cluster_names: [vista]        # (inferred)
+evidence: {partitions: [gg, gh, gh-dev]}
 confidence: >-
   The facts are from the site's documents, which have only one example of a GPU job.
 notes:

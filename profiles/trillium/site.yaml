@@ -5,6 +5,9 @@ source: >-
   docs.alliancecan.ca as mirrored in github.com/CARTE-Toronto/alliance-docs-mcp at 9e5fea9 (May
   2026), the pages Trillium, Trillium_Quickstart and Allocations_and_compute_scheduling
 date: 2026-12-27
+cluster_names: [grillium]     # the GPU side, from users' notes
+evidence:                     # the partition is from users' scripts
+  {hosts: ["tri-login0?", "trig-login01"], partitions: [compute_full_node]}
 confidence: >-
   The source is a third party's copy of the wiki. It is unclear on sacct and on --export.
 notes:

@@ -5,6 +5,7 @@ source: >-
   github.com/AaltoSciComp/scicomp-docs at eae514ff (August 2026), triton: ref/gpu.rst,
   ref/hardware.rst, tut/gpu.rst, usage/gracehopper.rst and usage/localstorage.rst
 date: 2026-12-27
+evidence: {partitions: [gpu-amd, gpu-grace-h200-141g]}
 confidence: >-
   The facts are from the site's guide. It gives no current limits for most partitions, and RAM is
   the installed amount.

@@ -4,6 +4,7 @@ description: Vaughan and Leibniz, University of Antwerp
 source: The VSC guide "GPU computing @ UAntwerp" and the site's hardware and Slurm pages
 date: 2026-12-25
 cluster_names: [vaughan, leibniz]  # (unconfirmed)
+evidence: {partitions: [ampere_gpu, arcturus_gpu]}
 confidence: Site guide and documents
 notes:
   - Only rules that ask for AMD GPUs get the MI100s.

@@ -6,6 +6,7 @@ source: >-
   resource-requests, scavenge, priority-tier and common-job-failures
 date: 2026-12-27
 cluster_names: [bouchet]      # (inferred)
+evidence: {partitions: [day, week, scavenge_gpu, gpu_devel]}
 confidence: >-
   The site's tables give the nodes and limits. Its pages on job options are shared with Yale's
   other clusters.

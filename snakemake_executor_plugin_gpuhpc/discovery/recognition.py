@@ -2,15 +2,16 @@
 
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterable
+import socket
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..errors import SiteError
-from ..placement.partitions import listed_partitions
 from ..site.load import find_site, load_site, shipped_site_file, shipped_sites
 from ..site.model import Site
 from ..slurm.commands import Commands, SlurmError
-from ..slurm.scontrol import query_config, query_partitions
+from ..slurm.scontrol import query_config, query_nodes, query_partitions
 
 _DISCOVER = "gpuhpc init --discover writes a profile for this cluster."
 
@@ -29,27 +30,28 @@ def site_file(
     commands = Commands()
     try:
         name = query_config(commands, None).get("ClusterName", "")
-        sites = [site for site in _shipped() if _spelling(name) in map(_spelling, _names(site))]
-        if not sites:
-            raise SiteError(f"{why}, and no shipped site is for the cluster {name!r}. {_DISCOVER}")
-        clusters = {cluster for site in sites for cluster in site.clusters}
-        partitions = {p.name for cluster in clusters for p in query_partitions(commands, cluster)}
+        named = [site for site in _shipped() if _spelling(name) in map(_spelling, _names(site))]
+        found = {site.name: evidence for site in named if (evidence := _evidence(site, commands))}
     except SlurmError as error:
         raise SiteError(
             f"{why}, and Slurm does not say which cluster this is: {error}. Try again, or give "
-            "a profile or a site."
+            f"a profile. {_DISCOVER}"
         ) from None
-    site = max(sites, key=lambda site: _share_present(site, partitions))
-    if not _share_present(site, partitions):
+    if not named:
+        raise SiteError(f"{why}, and no shipped site is for the cluster {name!r}. {_DISCOVER}")
+    if len(found) != 1:
+        sites = list(found) or [site.name for site in named]
         raise SiteError(
-            f"{why}. This cluster has the name of the shipped site {site.name}, but none of its "
-            f"partitions ({', '.join(sorted(listed_partitions(site)))}). {_DISCOVER}"
+            f"{why}. Slurm calls this cluster {name}, but that does not show that it is the "
+            f"shipped site {' or '.join(sites)}. If it is, run gpuhpc init {sites[0]}, and use "
+            f"--profile {sites[0]}. Otherwise, {_DISCOVER}"
         )
-    say(f"using the shipped site {site.name}, because Slurm calls this cluster {name}")
-    return shipped_site_file(site.name)
+    site, evidence = found.popitem()
+    say(f"using the shipped site {site}, because Slurm calls this cluster {name} and {evidence}")
+    return shipped_site_file(site)
 
 
-def _shipped() -> Iterable[Site]:
+def _shipped() -> Iterator[Site]:
     return (load_site(shipped_site_file(name)) for name in shipped_sites())
 
 
@@ -61,7 +63,21 @@ def _spelling(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def _share_present(site: Site, partitions: Collection[str]) -> float:
-    """Return the share of the site's partitions that exist. It is 1 if the site names none."""
-    listed = listed_partitions(site)
-    return len(listed.intersection(partitions)) / len(listed) if listed else 1
+def _evidence(site: Site, commands: Commands) -> str | None:
+    """Say what shows that this cluster is the site and not a namesake, or return None."""
+    wanted = site.evidence
+    if names := [*wanted.partitions, *wanted.features, *wanted.gres_types]:
+        partitions = {p.name for each in site.clusters for p in query_partitions(commands, each)}
+        asked = site.clusters if wanted.features or wanted.gres_types else ()
+        nodes = [node for each in asked for node in query_nodes(commands, each)]
+        if (
+            partitions.issuperset(wanted.partitions)
+            and {name for node in nodes for name in node.features}.issuperset(wanted.features)
+            and {name for node in nodes for name in node.gpus}.issuperset(wanted.gres_types)
+        ):
+            return f"has {', '.join(names)}"
+    for host in (socket.gethostname(), socket.getfqdn()) if wanted.hosts else ():
+        spellings = (host.lower(), host.lower().partition(".")[0])
+        if any(fnmatchcase(each, pattern) for each in spellings for pattern in wanted.hosts):
+            return f"this host is {host}"
+    return None

@@ -276,6 +276,17 @@ class Route(BaseRoute):
     )
 
 
+class Evidence(Section):
+    """What tells a shipped site from another cluster of the same name."""
+
+    partitions: Names = _key("Partitions that the cluster must have.", ())
+    features: Names = _key("Node features that it must have.", ())
+    gres_types: Names = _key("Types of GPU that it must have.", ())
+    hosts: Lines = _key(
+        "Globs for its hosts' names, in lower case. A match is enough without the other keys.", ()
+    )
+
+
 class Site(JobSetup):
     """A cluster: its nodes, the routes to them, and the sbatch options that it expects."""
 
@@ -287,6 +298,7 @@ class Site(JobSetup):
     cluster_names: Names = _key(
         "Slurm's `ClusterName` on its login nodes, if that is not the site's name.", ()
     )
+    evidence: Evidence = _key("What tells it from a cluster of the same name.", Evidence())
     description: str = _key("Whose cluster this is.", "")
     source: str = _key("The documents that the facts come from.", "")
     date: str = _key("When those documents were read.", "")

@@ -85,20 +85,8 @@ def recognised(lab, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("cluster", "partition", "site"),
-    [
-        ("MSUHPCC", "any", "icer"),
-        ("accre", "batch_gpu", "accre-batch-gpu"),
-        ("accre", "a6000x4", "accre"),
-    ],
-)
-def test_the_name_and_the_partitions_choose_the_site(recognised, cluster, partition, site):
-    assert recognised(f"s/= lab$/= {cluster}/; s/Name=safe/Name={partition}/") == site
-
-
-@pytest.mark.parametrize(
     ("script", "message"),
-    [("", "no shipped site is for the cluster 'lab'"), ("s/= lab$/= lumi/", "none of its part")],
+    [("", "no shipped site is for the cluster 'lab'"), ("s/= lab$/= lumi/", "site lumi")],
 )
 def test_another_cluster_is_pointed_to_discovery(recognised, script, message):
     with pytest.raises(SiteError, match=f"{message}.*gpuhpc init --discover"):

@@ -19,6 +19,7 @@ DOCS = REPO / "docs"
 VALIDATOR = Draft202012Validator(site_schema())
 SECTIONS = {
     "Top level": (model.Site, model.JobSetup),
+    "`evidence`": (model.Evidence, model.Section),
     "`dialect`": (model.Dialect, model.Section),
     "`nodes`": (model.NodeClass, model.JobSetup),
     "`routes` and `cpu_routes`": (model.BaseRoute, model.JobSetup),
