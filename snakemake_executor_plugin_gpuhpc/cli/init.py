@@ -10,6 +10,7 @@ The profile of a shipped site extends that site, so it gets gpuhpc's updates.
 """
 
 import argparse
+import os
 import re
 import shlex
 import sys
@@ -35,6 +36,7 @@ from ..site.profile import (
     yaml_text,
 )
 from ..slurm.commands import Commands
+from ..slurm.variables import ACCOUNT, without_sbatch_defaults
 from .output import print_json, progress
 from .sites import print_site, site_data
 
@@ -148,14 +150,17 @@ def _account_warnings(site: Site, args: argparse.Namespace) -> Iterator[str]:
 
 def _write_discovered(args: argparse.Namespace) -> _Written:
     require_slurm()
-    commands = Commands()
+    commands = Commands(without_sbatch_defaults(os.environ))  # they would skew the tests
+    exported = None if args.account else os.environ.get(ACCOUNT) or None
     with progress("Reading nodes, partitions and QoS"):
         cluster = read_cluster(commands)
     folder = _folder(args, cluster.name)
     if cluster.name in shipped_sites():
         print(f"A site named {cluster.name} is also shipped: see gpuhpc sites.", file=sys.stderr)
     with progress("Testing each route with sbatch --test-only"):
-        found = discover(cluster, SbatchDryRun(commands), args.account, args.gpu_account)
+        found = discover(
+            cluster, SbatchDryRun(commands), args.account or exported, args.gpu_account
+        )
     version = cluster.config.get("SLURM_VERSION", "of unknown version")
     more_keys = {
         "source": f"gpuhpc init --discover, on Slurm {version}",
@@ -164,6 +169,6 @@ def _write_discovered(args: argparse.Namespace) -> _Written:
         "accounting": sacct_error(commands) is None,
     }
     site_text = site_file_text(found._replace(site=found.site.model_copy(update=more_keys)))
-    config = config_text(None, found.account, found.gpu_account)
+    config = config_text(None, None if exported else found.account, found.gpu_account)
     write_profile(folder, {CONFIG_FILE: config, SITE_FILE: site_text})
     return _Written(folder, [str(each) for each in found.comments if each.check], found.left_out)

@@ -244,6 +244,7 @@ def _ranked(
         shares_rank = is_gpu and ranks[drawbacks(each)] > 1
         changes = {
             "account": account if account != main_account else None,
+            "on_request": route.on_request or account != main_account,
             "dialect": Dialect(**differences) if differences else None,
             "rank": list(ranks).index(drawbacks(each)) + 1 if shares_rank else None,
         }
@@ -259,7 +260,7 @@ def _route_comments(
     if target.partition.state != "UP":
         yield Comment(at, f"the partition is {target.partition.state} now")
     if route.account:
-        yield Comment(at, f"it charges account {route.account}; delete it if you do not want that")
+        yield Comment(at, f"it charges account {route.account}, so a rule must name its partition")
     if target.qos and not target.cluster.sacctmgr_error and not route.preemptible:
         yield Comment(at, "this QoS is not your default, and may cost more or less", check=False)
     if preemption := target.preemption():

@@ -1,5 +1,6 @@
 """Choose the account that a job is charged to."""
 
+import os
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
@@ -9,6 +10,7 @@ from ..placement.place import AccountSource
 from ..site.model import AccountRule, Site
 from ..slurm.associations import query_accounts
 from ..slurm.commands import Commands, SlurmError
+from ..slurm.variables import ACCOUNT
 
 _ROOT_ACCOUNT = "root"  # the top of every account tree, which is never charged
 # Called with the site's rule and the flag that would have given the account.
@@ -18,17 +20,20 @@ Fallback = Callable[[AccountRule, str], str]
 def account_source(
     site: Site, account: str | None, gpu_account: str | None, fallback: Fallback
 ) -> AccountSource:
-    """Use the account that the user gave, or else `fallback` if the site requires one."""
+    """Use the account that the user gave or exported, or else `fallback` if one is required."""
+    exported = os.environ.get(ACCOUNT)
 
     @cache
     def account_for(gpu: bool, of_route: AccountRule | None = None) -> str | None:
         given = str((gpu_account if gpu else None) or account or "")
         rule = of_route or site.account_rule(gpu=gpu)
         if not rule:
-            return given or None
+            return given or exported or None
         # The user's account is for the whole site, so it need not suit a route with its own rule.
         if given and (not of_route or rule.matches(rule.completed(given))):
             return rule.completed(given)
+        if exported and rule.matches(rule.completed(exported)):
+            return rule.completed(exported)
         is_for_gpus = gpu and rule is not site.account
         flag = "--gpuhpc-gpu-account" if is_for_gpus else "--gpuhpc-account"
         return fallback(rule, flag) if rule.required else None

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..verbose import debug_log
+from .variables import is_sbatch_default
 
 _SLURM_PREFIXES = (
     *("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "SALLOC_", "SQUEUE_", "SACCT_"),
@@ -24,7 +25,7 @@ _SET_FOR_EACH_JOB = {
     *("GPUHPC_RESTART_COUNT", "GPUHPC_CHECKPOINT_DIR", "GPUHPC_GPU_MODEL"),
     *("GPUHPC_STEP_PYTHON", "GPUHPC_STEP_SETTINGS"),
 }
-_LOCAL_TO_A_PARENT_JOB = {"TMPDIR", "MASTER_ADDR", "MASTER_PORT"}
+_LOCAL_TO_A_PARENT_JOB = {"TMPDIR", "MASTER_ADDR", "MASTER_PORT", "SBATCH_MEM_BIND"}
 _PARSABLE_OUTPUT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
 
@@ -46,7 +47,12 @@ def clean_environment(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if name in _FINDS_THE_CLUSTER or not (name in dropped or name.startswith(_SLURM_PREFIXES))
+        if name not in dropped
+        and (
+            name in _FINDS_THE_CLUSTER
+            or is_sbatch_default(name)
+            or not name.startswith(_SLURM_PREFIXES)
+        )
     }
 
 

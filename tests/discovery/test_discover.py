@@ -238,7 +238,7 @@ def test_models_by_type_with_slices_and_closed_partitions(typed):
         big='gpu=3, gpu_mem="60GB"',
         piece='gpu=1, gpu_model="a100_3g.20gb"',
         spare='gpu=2, gpu_model="h100"',
-        ours='gpu=1, gpu_model="l40s"',
+        ours='gpu=1, gpu_model="l40s", slurm_partition="ours"',
     ) == {
         "big": ("n1", 3, "gpu/normal/lab"),
         "piece": ("n2", 1, "gpu/normal/lab"),
