@@ -18,7 +18,6 @@ from ..slurm.sbatch import Outcome, SbatchResult, probe
 SMALL_MIB = 100  # so little memory that a refusal must be about the option, not the amount
 # These outcomes say nothing about the job itself.
 INCONCLUSIVE = (Outcome.CAPPED, Outcome.BUSY, Outcome.LOST, Outcome.UNAUTHENTICATED)
-_BOILERPLATE = re.compile(r"sbatch: (error: )?|allocation failure: (Unspecified error)?")
 
 
 @dataclass(frozen=True)
@@ -114,9 +113,3 @@ class SbatchDryRun:
             return False
         names_it = re.search(r"account(?!ing)|Invalid qos", answer.text, re.IGNORECASE)
         return answer.outcome is Outcome.NO_ACCESS or bool(names_it)
-
-
-def error_text(answer: SbatchResult) -> str:
-    """Return the error from sbatch and the site's plugins, on one line."""
-    lines = (line.strip() for line in _BOILERPLATE.sub("", answer.text).splitlines())
-    return "; ".join(filter(None, lines)) or "Unspecified error"

@@ -12,7 +12,7 @@ from . import submit_rules
 from .access import SIZE_LIMITS, SubmitTarget
 from .charges import route_charges
 from .cluster import Cluster
-from .dry_run import INCONCLUSIVE, SampleJob, SbatchDryRun, error_text
+from .dry_run import INCONCLUSIVE, SampleJob, SbatchDryRun
 from .node_classes import NodeGroup, cpu_arch_features
 from .submit_rules import with_dialect
 
@@ -143,7 +143,7 @@ class RouteFinder:
             return FoundRoute(target, route, warnings=["not tested: its nodes are out of service"])
         answer = self.sbatch.ask(jobs[0])
         if answer.outcome in INCONCLUSIVE:
-            return FoundRoute(target, route, warnings=[f"not tested: {error_text(answer)}"])
+            return FoundRoute(target, route, warnings=[f"not tested: {answer.summary}"])
         if other_dialects and self.sbatch.denies_access(jobs[0]):
             jobs = []
         elif other_dialects:
@@ -154,7 +154,7 @@ class RouteFinder:
         for job in jobs:
             if accepted := submit_rules.smallest_accepted(self.sbatch, job):
                 return self._try_each_class(target, self._settle_options(accepted))
-        reasons.append(f"sbatch refused a test job: {error_text(answer)}")
+        reasons.append(f"sbatch refused a test job: {answer.summary}")
         return None
 
     def _settle_options(self, job: SampleJob) -> BaseRoute:
@@ -177,7 +177,7 @@ class RouteFinder:
                 with_qos = f" with QoS {target.qos}" if target.qos else ""
                 self.left_out.append(
                     f"{job.class_name} nodes in partition {target.partition.name}{with_qos}: "
-                    f"sbatch refused a test job: {error_text(self.sbatch.ask(job))}"
+                    f"sbatch refused a test job: {self.sbatch.ask(job).summary}"
                 )
             else:
                 warnings.append(f"its {job.class_name} nodes could not be tested")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..discovery.access import SubmitTarget, listed
 from ..discovery.cluster import Cluster, read_cluster, sacct_error
-from ..discovery.dry_run import INCONCLUSIVE, SMALL_MIB, SampleJob, SbatchDryRun, error_text
+from ..discovery.dry_run import INCONCLUSIVE, SMALL_MIB, SampleJob, SbatchDryRun
 from ..errors import GpuhpcError
 from ..placement.place import AccountSource, place
 from ..resources.aliases import ROUTING_RESOURCES
@@ -85,7 +85,7 @@ class Checks:
         answer = probe(self.commands, options, placement.submit_command)
         if answer.outcome in (Outcome.ACCEPTED, *INCONCLUSIVE):
             return None
-        return f"{error_text(answer)} (sbatch {' '.join(options)})"
+        return f"{answer.summary} (sbatch {' '.join(options)})"
 
     def _check_cluster(self, cluster: Cluster, parts: list[PartitionRoute]) -> Iterator[Finding]:
         sbatch = SbatchDryRun(self.commands)
@@ -133,11 +133,11 @@ class Checks:
             if failed is None:
                 accepted.append(smallest)
             elif (answer := sbatch.ask(failed)).outcome in INCONCLUSIVE:
-                yield Finding("warning", "sbatch", f"{title}: not tested: {error_text(answer)}")
+                yield Finding("warning", "sbatch", f"{title}: not tested: {answer.summary}")
             else:
                 was_sent = answer.outcome is not Outcome.NOT_SENT
                 command = f" (sbatch {' '.join(failed.options())})" if was_sent else ""
-                yield Finding("fault", "sbatch", f"{title}: {error_text(answer)}{command}")
+                yield Finding("fault", "sbatch", f"{title}: {answer.summary}{command}")
         self.accepted_gpu_jobs += [job for job in accepted if job.class_name]
         if accepted:
             classes = f" for {listed(job.class_name for job in accepted)}" if part.classes else ""

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..debug import ignoring
-from ..discovery.dry_run import INCONCLUSIVE, SampleJob, error_text
+from ..discovery.dry_run import INCONCLUSIVE, SampleJob
 from ..runner.environment import DEVICE_VARIABLES
 from ..runner.shared_files import refresh
 from ..scheduling.bash import script_lines, with_variables
@@ -99,7 +99,7 @@ def run_gpu_jobs(commands: Commands, samples: Sequence[SampleJob], timeout: floa
                 if answer.outcome not in (Outcome.ACCEPTED, Outcome.LOST):
                     jobs.pop()
                     level: Level = "warning" if answer.outcome in INCONCLUSIVE else "fault"
-                    message = f"{sample.class_name}: {error_text(answer)}"
+                    message = f"{sample.class_name}: {answer.summary}"
                     findings.append(Finding(level, "devices", message))
             deadline, pause = time.monotonic() + timeout, 0.5
             while not all(job.has_result() for job in jobs) and time.monotonic() < deadline:

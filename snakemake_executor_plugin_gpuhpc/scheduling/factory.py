@@ -14,6 +14,7 @@ from ..slurm.commands import Commands, SlurmError
 from ..state.journal import prune_journals
 from ..state.journal_writer import JournalWriter
 from ..state.lifecycle import Policy
+from .dead_ends import PendingJobs
 from .earlier_jobs import EarlierJobs
 from .job_script import ScriptWriter
 from .job_table import JobTable, Log
@@ -92,13 +93,16 @@ def build_supervisor(
         use_packs=not settings.no_packs,
         longest_pause=interval,
     )
+    pending = PendingJobs(commands, interval) if site.cancel_if_pending_for is None else None
     return Supervisor(
         workspace=workspace,
         earlier_jobs=earlier_jobs,
         reattacher=Reattacher(earlier_jobs, table, log),
         table=table,
         submitter=submitter,
-        poller=Poller(commands, warn_of, use_sacct=header["use_sacct"], interval=interval),
+        poller=Poller(
+            commands, warn_of, use_sacct=header["use_sacct"], interval=interval, pending=pending
+        ),
         commands=commands,
         policy=Policy.of(site, settings.poll_interval / 2),
         log=log,

@@ -13,6 +13,7 @@ from ..slurm.squeue import QueueRow, query_queue
 from ..state.lifecycle import SlurmStatus, needs_quick_poll
 from ..state.record import Record
 from ..state.workspace import TOKEN
+from .dead_ends import PendingJobs
 
 _LONGEST_PAUSE_IN_POLLS = 10  # after sacct has failed
 # sacct can miss an end and say RUNNING for ever, and it has no pending reasons.
@@ -72,7 +73,9 @@ class Poller:
         use_sacct: bool,
         interval: float,
         query: Callable[[Commands, str | None], list[QueueRow]] | None = None,
+        pending: PendingJobs | None = None,
     ) -> None:
+        self._pending = pending
         self._query = query or query_queue
         self._commands = commands
         self._on_error = on_error
@@ -105,8 +108,11 @@ class Poller:
         is_enough = not is_queue_due and all(q.is_answered_by(histories.get(q)) for q in queries)
         queue = None if is_enough else self._squeue(cluster)
         ours = by_token(queue or ())
+        found = {q: row for q in queries if (row := ours.get((q.token, q.array_index)))}
+        causes = self._pending.why_never(cluster, found.values()) if self._pending else {}
+        never = {q: causes.get(row.job_id, "") for q, row in found.items()}
         return {
-            q: SlurmStatus(histories.get(q), queue is not None, ours.get((q.token, q.array_index)))
+            q: SlurmStatus(histories.get(q), queue is not None, found.get(q), never.get(q, ""))
             for q in queries
         }
 

@@ -21,6 +21,7 @@ from ..slurm.sbatch import Outcome, SbatchResult, submit, with_site_meaning
 from ..state import lifecycle
 from ..state.record import Phase, Record, Refusal, Submission
 from ..state.workspace import new_token
+from .dead_ends import SubmitCaps
 from .job_script import ScriptWriter
 from .job_table import Destination, JobTable, Log
 from .load_balancer import LoadBalancer
@@ -95,6 +96,9 @@ class Submitter:
     _throttles: dict[Destination, SubmitThrottle] = field(default_factory=dict)
     _refused_packs: set[Placement] = field(default_factory=set)
     _unauthenticated_since: float = math.inf
+
+    def __post_init__(self) -> None:
+        self._caps = SubmitCaps(self.commands, self.longest_pause)
 
     def submit_waiting(self) -> float:
         """Submit some of the waiting jobs of each request. Return the seconds to the next try."""
@@ -218,7 +222,7 @@ class Submitter:
             )
             options, command = [*own_options, *call.sent_options], call.placement.submit_command
             answer = submit(self.commands, options, script, self.variables, command)
-            answer = self._interpret(answer)
+            answer = self._refuse_at_lasting_cap(call, self._interpret(answer))
         except OSError as error:
             is_temporary = error.errno in _TEMPORARY_ERRNOS
             # Each try has another file name, which would make `Log.once` repeat the warning.
@@ -247,20 +251,32 @@ class Submitter:
         self._unauthenticated_since = since
         return replace(answer, outcome=Outcome.BUSY)
 
+    def _refuse_at_lasting_cap(self, call: _Call, answer: SbatchResult) -> SbatchResult:
+        """Turn a submit cap into a refusal if no job's end can make room under it."""
+        with self.table.lock:
+            active = self.table.count_in_slurm[Destination.of(call.placement)] - call.slurm_jobs
+        if answer.outcome is not Outcome.CAPPED or active:
+            return answer
+        cluster, options = call.placement.cluster, call.sent_options
+        if not (cause := self._caps.why_never(cluster, options, answer.text, call.slurm_jobs)):
+            return answer
+        return SbatchResult(Outcome.REFUSED, f"{answer.text}\nWaiting will not help: {cause}.")
+
     def _update_throttle(self, call: _Call, answer: SbatchResult) -> None:
         throttle, size, now = self._throttle(call.placement), call.slurm_jobs, time.monotonic()
         if answer.outcome is Outcome.CAPPED:
             active = self.table.count_in_slurm[Destination.of(call.placement)]
             throttle.capped(size, active - size, now)
-            self.log.once("a submit cap is reached; further jobs wait here until Slurm has room")
+            self.log.once(f"a submit cap is reached ({answer.summary}); jobs wait for room")
         elif answer.outcome is Outcome.ARRAY_TOO_LARGE:
             throttle.array_limit = max(1, size // 2)
         elif answer.outcome in (Outcome.BUSY, Outcome.LOST):
             throttle.back_off(now)
             first = "looking for the job before " if answer.outcome is Outcome.LOST else ""
-            self.log.once(f"{answer.text.splitlines()[-1]}; {first}trying again")
+            self.log.once(f"{answer.summary}; {first}trying again")
         elif answer.outcome is Outcome.ACCEPTED:
             throttle.accepted()
+            self._caps.forget()
 
     def _update_records(self, call: _Call, answer: SbatchResult) -> None:
         outcome, options = answer.outcome, shlex.join(call.sent_options)
@@ -273,7 +289,8 @@ class Submitter:
             may_retry = True
         elif outcome in (Outcome.NO_ACCESS, Outcome.REFUSED):
             refusals = self.load_balancer.refuse(call.placement, call.alternatives, refusals[0])
-            may_retry = not refusals
+            if may_retry := not refusals:
+                self.log.once(f"sbatch refused {options} ({answer.summary}); trying another route")
         # A job's own notice may have come before sbatch's reply.
         records = [
             r for r in call.records if r.phase == Phase.SUBMITTING and r.current.token == call.token

@@ -22,20 +22,20 @@ class Association:
     parents: tuple[str, ...] = ()
 
 
-def _user_name() -> str:
+def user_name() -> str:
     with ignoring(KeyError):  # a container may have no passwd entry for the user
         return pwd.getpwuid(os.getuid()).pw_name
     return os.environ.get("USER", str(os.getuid()))
 
 
 def query_accounts(commands: Commands) -> list[str]:
-    text = sacctmgr_show(commands, ["associations", f"user={_user_name()}"], ["account"])
+    text = sacctmgr_show(commands, ["associations", f"user={user_name()}"], ["account"])
     return sorted({line.strip() for line in text.splitlines()} - {""})
 
 
 def query_associations(commands: Commands, cluster: str, *, lineage: bool) -> list[Association]:
     """Read the user's associations. `lineage` adds parent accounts, which old Slurm lacks."""
-    selection = ["associations", f"user={_user_name()}", f"cluster={cluster}"]
+    selection = ["associations", f"user={user_name()}", f"cluster={cluster}"]
     return parse_associations(sacctmgr_show(commands, selection, _fields(lineage)), lineage=lineage)
 
 
@@ -54,7 +54,7 @@ def parse_associations(text: str, *, lineage: bool = False) -> list[Association]
 
 
 def query_default_account(commands: Commands, cluster: str) -> str | None:
-    selection = ["user", f"name={_user_name()}", f"cluster={cluster}"]
+    selection = ["user", f"name={user_name()}", f"cluster={cluster}"]
     return next(iter(sacctmgr_show(commands, selection, ["defaultaccount"]).split()), None)
 
 

@@ -36,6 +36,12 @@ def query_qos(commands: Commands) -> dict[str, Qos]:
     return parse_qos(sacctmgr_show(commands, ["qos"], _FIELDS))
 
 
+def query_limit_factor(commands: Commands, qos: str) -> float:
+    """Return the factor by which this QoS scales the limits of a job's association."""
+    factor = sacctmgr_show(commands, ["qos", f"name={qos}"], ["limitfactor"]).strip()
+    return float(factor) if re.fullmatch(r"\d+(\.\d+)?", factor) else 1
+
+
 def parse_qos(text: str) -> dict[str, Qos]:
     return {
         row["name"]: Qos(
@@ -66,9 +72,13 @@ def limits_in(row: Mapping[str, str], fields: Sequence[str]) -> Limits:
     for name in fields:
         if re.fullmatch(r"\d[\d:-]*", row[name]):
             limits[name, ""] = parse_minutes(row[name]) if name == "maxwall" else int(row[name])
-        for resource, amount in tres_amounts(row[name]).items():
-            if resource == "mem":
-                limits[name, resource] = parse_mib(amount, bare_is_mib=True)
-            else:
-                limits[name, resource] = round(parse_amount(amount))  # 2048 cores print as 2K
+        limits |= {(name, resource): n for resource, n in tres_counts(row[name]).items()}
     return limits
+
+
+def tres_counts(text: str) -> dict[str, int]:
+    """Read a TRES list as numbers. Memory is MiB, and 2048 cores print as 2K."""
+    return {
+        name: parse_mib(amount, bare_is_mib=True) if name == "mem" else round(parse_amount(amount))
+        for name, amount in tres_amounts(text).items()
+    }

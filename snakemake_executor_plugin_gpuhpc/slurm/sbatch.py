@@ -33,6 +33,19 @@ class SbatchResult:
     cluster: str | None = None
     start: float | None = None
 
+    @property
+    def summary(self) -> str:
+        """The error from sbatch and the site's plugins, on one line."""
+        lines = (line.strip() for line in _BOILERPLATE.sub("", self.text).splitlines())
+        return "; ".join(dict.fromkeys(filter(None, lines))) or "Unspecified error"
+
+    @property
+    def refuses_a_name(self) -> bool:
+        """Whether the job names something that is not there for this user, whatever its size."""
+        return self.outcome in (Outcome.NO_ACCESS, Outcome.REFUSED) and bool(
+            _UNKNOWN_NAME.search(self.text)
+        )
+
 
 # The texts are from Slurm's slurm_errno.c and sbatch.c, 22.05 to 26.05.
 # The first match decides. The general policy line always mentions the submit limit, so a cap is
@@ -56,6 +69,12 @@ _ERROR_PATTERNS = {
     Outcome.REFUSED: r"submission failed|allocation failure|Invalid|unrecognized option"
     r"|mutually exclusive|too long",
 }
+_UNKNOWN_NAME = re.compile(
+    r"Invalid (qos|account|feature|generic resource|license|node name|wckey)"
+    r"|reservation is invalid|denied to requested reservation|not permitted to use",
+    re.IGNORECASE,
+)
+_BOILERPLATE = re.compile(r"sbatch: (error: )?|allocation failure: (Unspecified error)?")
 _RETRYING = re.compile(r"^sbatch: .*, (?:sleeping and )?retrying$", re.M)
 _SITE_OUTCOMES = {"refused": Outcome.REFUSED, "later": Outcome.BUSY, "lost": Outcome.LOST}
 _JOB_ID = re.compile(r"^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$", re.M)

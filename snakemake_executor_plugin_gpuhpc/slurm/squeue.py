@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..units import parse_minutes
 from .commands import Commands, cluster_option
+from .qos import tres_counts
 from .states import epoch, node_list
 
 _SEPARATOR = "|~|"
@@ -15,6 +18,7 @@ _FIELDS = (
     *("JobArrayID", "State", "Reason", "RestartCnt", "NodeList", "StartTime", "EndTime"),
     *("PreemptTime", "exit_code", "Partition", "Name", "Command"),
 )
+_DEMAND_FIELDS = ("JobArrayID", "Reason", "Account", "QOS", "Partition", "TimeLimit", "tres-alloc")
 
 
 class QueueRow(NamedTuple):
@@ -39,11 +43,42 @@ class QueueRow(NamedTuple):
         return self.label.removesuffix(_SEPARATOR).rpartition(_SEPARATOR)[2]
 
 
+class Demand(NamedTuple):
+    """What a job that cannot start asks for, as Slurm's limits count it."""
+
+    reason: str
+    account: str
+    qos: str
+    partition: str
+    minutes: int = 1
+    tres: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def nodes(self) -> int:
+        return dict(self.tres).get("node", 1)
+
+
 def query_queue(commands: Commands, cluster: str | None) -> list[QueueRow]:
-    fields = ",".join(f"{field}:{_SEPARATOR}" for field in _FIELDS)
-    selection = [f"--user={os.getuid()}", "--all", "--states=all", "--array"]
+    return parse_queue(_squeue(commands, cluster, "all", _FIELDS))
+
+
+def query_demands(commands: Commands, cluster: str | None) -> dict[str, Demand]:
+    """Return the user's pending jobs by their ids."""
+    demands = {}
+    for line in _squeue(commands, cluster, "pending", _DEMAND_FIELDS).splitlines():
+        if len(cells := [cell.strip() for cell in line.split(_SEPARATOR)]) > len(_DEMAND_FIELDS):
+            job_id, reason, account, qos, partition, limit, tres, *_ = cells
+            minutes = parse_minutes(limit) if limit[:1].isdecimal() else 1
+            counts = tuple(tres_counts(tres).items())
+            demands[job_id] = Demand(reason, account, qos, partition, minutes, counts)
+    return demands
+
+
+def _squeue(commands: Commands, cluster: str | None, states: str, names: Sequence[str]) -> str:
+    fields = ",".join(f"{name}:{_SEPARATOR}" for name in names)
+    selection = [f"--user={os.getuid()}", "--all", f"--states={states}", "--array"]
     argv = ["squeue", *cluster_option(cluster), *selection, "--noheader", f"--Format={fields}"]
-    return parse_queue(commands.output(argv))
+    return commands.output(argv)
 
 
 def parse_queue(text: str) -> list[QueueRow]:

@@ -64,6 +64,7 @@ class SlurmStatus:
     history: Sequence[SacctRow] | None = None  # None if sacct did not answer
     queue_answered: bool = False
     queue: QueueRow | None = None
+    why_never: str = ""  # the limit that keeps the pending job from ever starting
 
 
 class ActionType(Enum):
@@ -249,7 +250,7 @@ def _follow_slurm(record: Record, status: SlurmStatus, now: float, policy: Polic
         actions.append(Action(ActionType.LOG_ONCE, message))
 
     if row and state not in states.ENDED:
-        return actions + _handle_live_job(record, row, now, policy)
+        return actions + _handle_live_job(record, row, status.why_never, now, policy)
     if not status.queue_answered and state != "COMPLETED":
         if state in ("RUNNING", "PENDING", "SUSPENDED"):
             set_slurm_state(record, state)
@@ -363,7 +364,9 @@ def _count_interruption(
     return Phase.WAITING, [_log(record, f"{happened}; {moving}")]
 
 
-def _handle_live_job(record: Record, row: QueueRow, now: float, policy: Policy) -> list[Action]:
+def _handle_live_job(
+    record: Record, row: QueueRow, why_never: str, now: float, policy: Policy
+) -> list[Action]:
     submission = record.current
     set_slurm_state(record, row.state)
     submission.reason = row.reason
@@ -372,7 +375,7 @@ def _handle_live_job(record: Record, row: QueueRow, now: float, policy: Policy) 
     record.is_inherited &= row.state == "COMPLETING"
     actions: list[Action] = []
     # With a list of partitions, the reason may apply to only one of them.
-    can_never_start = (
+    can_never_start = why_never or (
         row.state == "PENDING"
         and "," not in row.partition
         and states.is_permanent_reason(row.reason, policy.hopeless_reasons)
@@ -394,7 +397,8 @@ def _handle_live_job(record: Record, row: QueueRow, now: float, policy: Policy) 
             actions.append(Action(ActionType.LOG_ONCE, message))
     elif _count_inconclusive(record, now) > 1 and now - record.doubted_since >= policy.patience / 3:
         record.end_state = "PENDING"
-        stop(record, Phase.FAILED, f"can never start: Slurm holds it pending for {row.reason}")
+        reason = f"can never start: Slurm holds it pending for {row.reason}"
+        stop(record, Phase.FAILED, f"{reason} ({why_never})" if why_never else reason)
     if record.phase == Phase.STOPPING and row.state != "COMPLETING":
         actions.append(Action(ActionType.CANCEL))
         # This poll began after the last one's actions, so a pack that is pending will not run it.
