@@ -38,10 +38,13 @@ def check_partition(
         return CheckedPartition(request.partition)
     kept = ",".join(name for name in named if name not in absent)
     outcome = f"the job goes to {kept}" if kept else "the profile places the job"
-    note = f"{WARNING}this cluster has no partition {' or '.join(absent)}, so {outcome}"
+    missing = f"this cluster has no partition {' or '.join(absent)}"
     if not (kept or request.gpus) and any(_hardware(name) - {"cpu"} for name in absent):
-        note += ", with NO GPU. If it needs one, add to the rule's resources: gpu=1"
-    return CheckedPartition(kept or None, (note,))
+        raise RequestError(
+            f"{missing}, and without it the job would get no GPU. If it needs one, add to the "
+            "rule's resources: gpu=1. If not, leave the partition out."
+        )
+    return CheckedPartition(kept or None, (f"{WARNING}{missing}, so {outcome}",))
 
 
 def listed_partitions(site: Site) -> set[str]:

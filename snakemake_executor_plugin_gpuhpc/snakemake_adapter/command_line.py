@@ -5,11 +5,13 @@ import io
 import re
 import sys
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 from snakemake import cli
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
+from .. import patches
 from ..errors import GpuhpcError
 from ..settings import ExecutorSettings
 from ..site.load import shipped_sites
@@ -22,6 +24,8 @@ _CHANGES_FILES = re.compile(
 _SHOWS_SOMETHING_ELSE = re.compile(
     r"list_.*|(d3)?dag|(rule|file)graph|(detailed_)?summary|lint|print_compilation|containerize"
 )
+_OTHER_EXECUTORS = {"slurm", "cluster", "drmaa"}
+_NOT_PREFIXES = {"gpuhpc", "local"}  # local-cores is Snakemake's own
 
 
 class CommandLine:
@@ -29,8 +33,13 @@ class CommandLine:
 
     def __init__(self, arguments: Sequence[str]) -> None:
         output = io.StringIO()
+        left_out: list[str] = []
         try:
-            with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+            with (
+                contextlib.redirect_stdout(output),
+                contextlib.redirect_stderr(output),
+                patches.PROFILES.wrapped_by(partial(_without_other_executors, left_out)),
+            ):
                 self.parser, self.args = cli.parse_args(list(arguments))
             plugin: Any = ExecutorPluginRegistry().get_plugin("gpuhpc")
             self.settings: ExecutorSettings = plugin.get_settings(self.args)
@@ -41,6 +50,8 @@ class CommandLine:
             ) from None
         except Exception as error:
             raise GpuhpcError(f"Snakemake cannot read its arguments: {error}") from None
+        for line in left_out:
+            _tell_once(line)
         self.takes_lock = not self.args.nolock
 
     @property
@@ -95,7 +106,24 @@ def for_our_executor(given: Sequence[str]) -> list[str]:
 def run_snakemake(arguments: Sequence[str]) -> None:
     """Run Snakemake in this process, which ends with its exit code."""
     sys.argv = ["snakemake", *arguments]
-    cli.main()
+    with patches.PROFILES.wrapped_by(partial(_without_other_executors, [])):
+        cli.main()
+
+
+def _without_other_executors(said: list[str], original: Any, parser: Any, stream: Any) -> Any:
+    """Read a profile, and leave out the settings of other executors, such as slurm-logdir."""
+    entries = original(parser, stream)
+    named = {str(entries.get("executor", "gpuhpc"))} - _NOT_PREFIXES
+    names = {*_OTHER_EXECUTORS, *named, *(["executor"] if named else [])}
+    prefixes = tuple(f"{name}-" for name in names)
+    if others := [key for key in entries if f"{key}-".startswith(prefixes)]:
+        said.append(f"{stream.name}: leaving out another executor's settings: {', '.join(others)}")
+    return {key: value for key, value in entries.items() if key not in others}
+
+
+@cache
+def _tell_once(line: str) -> None:
+    print(f"gpuhpc: {line}", file=sys.stderr)
 
 
 def _hint(cause: str) -> str:

@@ -1,6 +1,7 @@
 """Check that the run's options and every job of its DAG fit the site, before any submission."""
 
 import gc
+import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,8 +19,10 @@ from ..scheduling.submitter import Placer
 from ..settings import ExecutorSettings
 from ..site.model import Site
 from ..slurm.commands import Commands
-from . import default_memory
+from ..slurm.variables import describe_variables
+from . import containers, default_memory
 from .log import first_few
+from .names import NameCheck
 from .partitions import partition_source
 from .requests import JobRequest, RequestReader, hidden_rules, name_of, remote_jobs
 
@@ -83,7 +86,14 @@ def check_run(
             "sbatch is not on the PATH. Run this on the cluster's login node. Without a "
             "cluster, try gpuhpc plan or gpuhpc sandbox."
         )
-    _refuse_unfit_requests(check_dag(workflow.dag, requests), warn)
+    containers.refuse_local_jobs(workflow)
+    for line in describe_variables(os.environ):
+        warn(line)
+    names, findings = NameCheck(commands, site), Counter[Finding]()
+    for finding, jobs in check_dag(workflow.dag, requests).items():
+        error = finding.error or names.error(finding.request, finding.placements)
+        findings[replace(finding, error=error)] += jobs
+    _refuse_unfit_requests(findings, warn)
     return requests
 
 

@@ -24,6 +24,7 @@ from snakemake.io import get_flag_value, is_flagged
 
 from ..runner.fingerprint import cached_scripts
 from ..runner.task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Command, DirectJob, Output
+from .containers import has_apptainer
 
 # The parameters of a rule's function that `rule_arguments` knows.
 RULE_ARGUMENTS = {
@@ -103,6 +104,8 @@ def _temporary_scripts(command: str) -> dict[str, str]:
 
 def resolve(job: Any, threads: int, secrets: dict[str, str]) -> DirectJob:
     """Resolve a job that `AllowList` allows. `secrets` must not get into its task file."""
+    if uses(job.dag.workflow, "APPTAINER") and job.container_img_url and not has_apptainer():
+        raise NotResolvableError("Apptainer is not on this host")
     try:
         if threads != job.threads:  # the site allows fewer than the rule asks for
             job._resources = _resources_with(job, _cores=threads)

@@ -74,10 +74,11 @@ def test_slurm_is_not_asked_about_what_the_site_file_has(name, gpus):
     assert checked(pytest.fail, slurm_partition=name, gpu=gpus) == (name, ())
 
 
-@pytest.mark.parametrize(("name", "is_warned"), [("gpu", True), ("v100", True), ("short", False)])
-def test_a_rule_that_counted_on_its_partition_for_a_gpu_is_warned(name, is_warned):
-    (note,) = checked(slurm_partition=name, gpu=None).notes
-    assert note.endswith("add to the rule's resources: gpu=1") == is_warned
+@pytest.mark.parametrize("name", ["gpu", "v100"])
+def test_a_rule_that_counted_on_its_partition_for_a_gpu_is_refused(name):
+    with pytest.raises(RequestError, match="add to the rule's resources: gpu=1"):
+        checked(slurm_partition=name, gpu=None)
+    assert checked(slurm_partition="short", gpu=None).partition is None
 
 
 def test_the_cluster_that_would_get_the_job_decides(tmp_path):

@@ -468,6 +468,7 @@ def test_a_log_folder_that_cannot_be_made_is_named(lab):
 
 
 def test_a_rejection_fails_that_job_alone(lab):
+    lab.wrap("sbatch", '[ "$1" != --test-only ] || exit 1')  # or the run would not begin
     lab.write("""
         rule all:
             input: "bad", "good"

@@ -89,3 +89,25 @@ def test_scripts_run_directly_in_their_environments_as_they_do_locally(lab, imag
     assert expected[0] == f"{TOOLS} None" and "No such file" in expected[1]
     assert lab.run(*flags, "--verbose", **variables).count("runs directly") == 2
     assert (lab.read("conda"), lab.read("container")) == expected
+
+
+def test_a_local_image_needs_apptainer_only_on_the_nodes(lab, image):
+    lab.environment["PATH"] = ":".join(
+        folder
+        for folder in lab.environment["PATH"].split(":")
+        if not any(shutil.which(name, path=folder) for name in ("apptainer", "singularity"))
+    )
+    lab.write(f"""
+        container: "{image}"
+        rule work:
+            output: "out"
+            shell: "[ ! -e /usr/bin ]; touch {{output}}"
+        rule here:
+            output: touch("here")
+            localrule: True
+            shell: ":"
+    """)
+    flags = ["--sdm=apptainer", "--apptainer-args=--userns", f"--precommand=PATH=$PATH:{TOOLS}/bin"]
+    assert "rule here is a local rule with a container" in lab.run("out", "here", *flags, code=1)
+    lab.run("out", *flags)
+    assert lab.has("out") and len(lab.submissions()) == 1

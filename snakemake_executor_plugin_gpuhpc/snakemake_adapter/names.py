@@ -1,0 +1,55 @@
+"""Ask sbatch whether the QoS, accounts, features and other names that rules bring exist here."""
+
+from collections.abc import Hashable, Sequence
+
+from ..debug import ignoring
+from ..placement.place import Placement
+from ..resources.request import Request
+from ..site.model import Site
+from ..slurm.commands import Commands, SlurmError
+from ..slurm.sbatch import probe
+
+_OPTIONS_WITH_NAMES = ("--licenses", "--nodelist", "--prefer", "--wckey")
+_MOST_REQUESTS = 50  # a resource function may give each job other names
+
+
+class NameCheck:
+    def __init__(self, commands: Commands, site: Site) -> None:
+        self._commands = commands
+        routes = (*site.routes.values(), *site.cpu_routes.values())
+        self._listed_qos = {name for route in routes for name in route.qos_names}
+        self._errors: dict[Hashable, str | None] = {}
+
+    def error(self, request: Request | None, placements: Sequence[Placement]) -> str | None:
+        """Return sbatch's refusal, if it refuses each placement for one of the request's names."""
+        if not (request and placements and (names := self._names(request))):
+            return None
+        key = (names, *((p.cluster, p.partition, p.node_classes) for p in placements))
+        if key not in self._errors and len(self._errors) < _MOST_REQUESTS:
+            self._errors[key] = None
+            with ignoring(SlurmError):
+                self._errors[key] = self._ask(names, placements)
+        return self._errors.get(key)
+
+    def _names(self, request: Request) -> str:
+        resources = {
+            "qos": None if request.qos in self._listed_qos else request.qos,
+            "slurm_account": request.account,
+            "reservation": request.reservation,
+            "constraint": request.constraint,
+            "gres": ",".join(request.other_gres),
+            "slurm_extra": " ".join(o for o in request.extra if o.startswith(_OPTIONS_WITH_NAMES)),
+        }
+        return ", ".join(f'{name}="{value}"' for name, value in resources.items() if value)
+
+    def _ask(self, names: str, placements: Sequence[Placement]) -> str | None:
+        refusals = []
+        for placement in placements:
+            answer = probe(self._commands, placement.sbatch_options(), placement.submit_command)
+            if not answer.refuses_a_name:
+                return None
+            refusals.append(answer.summary)
+        return (
+            f"sbatch refuses a job with {names}: {refusals[0]}. If that is meant for another "
+            "cluster, take it out of the rule or the profile, or change it with --set-resources."
+        )
