@@ -209,6 +209,18 @@ POSTPROCESS = Patch(
     "Inside a job, it looks in the storage for a member's output before it has stored it.",
     hook="A way for an executor to report on each member of a group",
 )
+PROFILES = Patch(
+    "snakemake.profiles:ProfileConfigFileParser.parse",
+    "self stream",
+    reason="A workflow's own profile may have settings of an executor that is not installed.",
+    hook="Settings in a profile that count only for one executor",
+)
+IMAGES = Patch(
+    "snakemake.deployment.singularity:Image.pull",
+    "self",
+    reason="Snakemake wants Apptainer on the submit host, even if there is no image to pull.",
+    hook="A fix in Snakemake",
+)
 
 # Inside a job. A detached run uses some of these too.
 SOURCE_COPIES = Patch(

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from ..debug import ignoring
 from ..slurm.commands import Commands, clean_environment
+from ..slurm.variables import without_sbatch_defaults
 from .config import SLURM_CONF
 from .daemons import Daemons
 from .layout import Layout
@@ -71,7 +72,7 @@ class Sandbox:
     @property
     def environment(self) -> dict[str, str]:
         """This process's environment, changed so that Slurm's commands reach only this sandbox."""
-        inherited = clean_environment(os.environ)
+        inherited = without_sbatch_defaults(clean_environment(os.environ))
         if self.layout.submit_commands:
             inherited["PATH"] = f"{self.directory}/bin:{inherited.get('PATH', os.defpath)}"
         return {

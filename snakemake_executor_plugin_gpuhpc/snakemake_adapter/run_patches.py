@@ -25,7 +25,7 @@ from ..state.journal import read_journal_files, read_open_entries
 from ..state.lifecycle import is_being_cancelled
 from ..state.workspace import Workspace
 from ..verbose import debug_log, showing_debug_log
-from . import locks, unfinished_outputs
+from . import containers, locks, unfinished_outputs
 from .hand_over import HandOver
 from .log import SnakemakeLog
 from .plugin import without_traceback
@@ -59,6 +59,7 @@ def apply(hand_over: HandOver | None = None) -> None:
         (patches.GROUP_RESOURCES, _merge_without_our_resources),
         (patches.JOB_SELECTION, _select_in_one_pass),
         (patches.CONFIG_COPIES, _remember_config_file),
+        (patches.IMAGES, containers.pull_if_missing),
     ):
         _applied.enter_context(patch.wrapped_by(wrapper))
     _applied.enter_context(reading_resources())
