@@ -85,7 +85,13 @@ def _run_command(site: str, command: list[str], args: argparse.Namespace) -> int
 
 def _up(site: str, args: argparse.Namespace) -> int:
     sandbox = _start(site, args)
-    print(f"export SLURM_CONF={shlex.quote(sandbox.environment['SLURM_CONF'])}", flush=True)
+    commands = f"{sandbox.directory}/bin:"
+    path = (
+        f' PATH={commands}"$PATH"'
+        if sandbox.environment.get("PATH", "").startswith(commands)
+        else ""
+    )
+    print(f"export SLURM_CONF={shlex.quote(sandbox.environment['SLURM_CONF'])}{path}", flush=True)
     sandbox.detach()
     if sys.stdout.isatty():
         print(
@@ -95,9 +101,13 @@ def _up(site: str, args: argparse.Namespace) -> int:
 
 
 def _down() -> int:
-    _find_sandbox(detached_only=True).stop()
+    sandbox = _find_sandbox(detached_only=True)
+    commands, path = f"{sandbox.directory}/bin:", os.environ.get("PATH", "")
+    sandbox.stop()
     if not sys.stdout.isatty():
         print("unset SLURM_CONF")
+        if commands in path:
+            print(f"export PATH={shlex.quote(path.replace(commands, ''))}")
     print("The sandbox was removed.", file=sys.stderr)
     return 0
 

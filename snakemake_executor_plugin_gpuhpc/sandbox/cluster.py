@@ -72,7 +72,7 @@ class Sandbox:
     def environment(self) -> dict[str, str]:
         """This process's environment, changed so that Slurm's commands reach only this sandbox."""
         inherited = clean_environment(os.environ)
-        if self.layout.submit_commands:
+        if any(self.directory.glob("bin/*")):
             inherited["PATH"] = f"{self.directory}/bin:{inherited.get('PATH', os.defpath)}"
         return {
             **{name: value for name, value in inherited.items() if not name.startswith("SLURM_")},

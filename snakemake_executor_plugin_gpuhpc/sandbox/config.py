@@ -1,6 +1,5 @@
 """Write a layout as Slurm's configuration files, with this sandbox's paths and ports."""
 
-import ipaddress
 import os
 import pwd
 import random
@@ -13,6 +12,7 @@ from ..debug import ignoring
 from ..slurm.gres import gpus_by_type, gres_entries
 from ..slurm.hostlist import expand_names
 from .layout import Layout, fields_of
+from .loopback import ADDRESS
 from .programs import SandboxError
 
 SLURM_CONF = "slurm.conf"
@@ -70,9 +70,10 @@ def settings_by_node(layout: Layout) -> dict[str, str]:
     return lines
 
 
-def write_configuration(layout: Layout, directory: Path, slurm_version: tuple[int, ...]) -> None:
-    host = socket.gethostname().partition(".")[0]
-    address, bind_parameters = _listen_address()
+def write_configuration(
+    layout: Layout, directory: Path, slurm_version: tuple[int, ...], host: str | None = None
+) -> None:
+    host = host or socket.gethostname().partition(".")[0]
     nodes = settings_by_node(layout)
     controller_port, database_port, *node_ports = _free_ports(2 + len(nodes))
     gres = [_with_placeholders(line, directory) for line in layout.gres or _gres_lines(nodes)]
@@ -82,11 +83,11 @@ def write_configuration(layout: Layout, directory: Path, slurm_version: tuple[in
         "SlurmUser": current_user(),
         "AuthType": "auth/munge",
         "AuthInfo": f"socket={directory / MUNGE_SOCKET},cred_expire={_CREDENTIAL_SECONDS}",
-        "CommunicationParameters": bind_parameters,
+        "CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny",
     }
     for_cluster = {
         "ClusterName": layout.cluster,
-        "SlurmctldHost": f"{host}({address})",
+        "SlurmctldHost": f"{host}({ADDRESS})",
         "SlurmctldPort": str(controller_port),
         "SlurmdUser": current_user(),
         "StateSaveLocation": f"{directory}/state",
@@ -94,7 +95,7 @@ def write_configuration(layout: Layout, directory: Path, slurm_version: tuple[in
         "SlurmdSpoolDir": f"{directory}/n/%n",
         "SlurmdPidFile": f"{directory}/n/%n.pid",
         "SlurmdLogFile": f"{directory}/log/steps-%n.log",
-        "AccountingStorageHost": address,
+        "AccountingStorageHost": ADDRESS,
         "AccountingStoragePort": str(database_port),
         "AccountingStoragePass": str(directory / MUNGE_SOCKET),
         "AccountingStorageTRES": "gres/gpu" if "gpu" in gres_names else "",
@@ -105,14 +106,14 @@ def write_configuration(layout: Layout, directory: Path, slurm_version: tuple[in
         for_cluster["Licenses"] = ",".join(PREEMPTION_LICENSES)
         for_cluster["PreemptParameters"] = "reclaim_licenses"
     node_lines = [
-        f"NodeName={name} NodeHostname={host} NodeAddr={address} Port={port} {rest}"
+        f"NodeName={name} NodeHostname={host} NodeAddr={ADDRESS} Port={port} {rest}"
         for (name, rest), port in zip(nodes.items(), node_ports, strict=True)
     ]
     settings = (_DEFAULT_SETTINGS, for_all_daemons, for_cluster, layout.settings)
     registration = {"StateSaveLocation": f"{directory}/registration"}
     for_slurmdbd = {
         "DbdHost": host,
-        "DbdAddr": address,
+        "DbdAddr": ADDRESS,
         "DbdPort": str(database_port),
         "PidFile": f"{directory}/slurmdbd.pid",
         "StorageType": "accounting_storage/mysql",
@@ -152,16 +153,6 @@ def _lines(*layers: Mapping[str, str]) -> list[str]:
     """Merge settings into `Key=value` lines. A later layer wins; an empty value drops the key."""
     latest = {key.lower(): (key, value) for layer in layers for key, value in layer.items()}
     return [f"{key}={value}" for key, value in latest.values() if value]
-
-
-def _listen_address() -> tuple[str, str]:
-    """Return the daemons' address, and the CommunicationParameters that bind them to it."""
-    # Slurm can listen only on all interfaces, or on the address of the host's name.
-    with ignoring(OSError):
-        address = socket.gethostbyname(socket.gethostname())
-        if ipaddress.ip_address(address).is_loopback:
-            return address, "NoCtldInAddrAny,NoInAddrAny"
-    return "127.0.0.1", ""
 
 
 def _free_ports(count: int) -> list[int]:

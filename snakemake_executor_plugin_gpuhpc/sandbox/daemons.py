@@ -6,9 +6,10 @@ import shlex
 import shutil
 import signal
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..slurm.commands import Commands
-from . import config
+from . import config, loopback
 from .layout import Layout, fields_of
 from .processes import Processes
 from .programs import SandboxError, find_programs, wait_for
@@ -41,6 +42,7 @@ class Daemons:
         self._commands = commands
         self._directory = processes.directory
         self._programs = find_programs()
+        self._has_nss_wrapper = loopback.needs_nss_wrapper()
         self._must_run: set[str] = set()
 
     def start_all(self, layout: Layout) -> None:
@@ -92,9 +94,12 @@ class Daemons:
         """Start Slurm's daemons, and try again on other ports if one was taken meanwhile."""
         # Unlike the clients, slurmd prints its version without a slurm.conf.
         version = tuple(map(int, re.findall(r"\d+", self._output(self._programs["slurmd"], "-V"))))
-        filled = False
+        filled, host = False, None
+        if self._has_nss_wrapper:
+            settings = loopback.wrap_clients(self._directory, self._programs)
+            layout, host = replace(layout, settings={**settings, **layout.settings}), loopback.HOST
         for attempts_left in reversed(range(_PORT_ATTEMPTS)):
-            config.write_configuration(layout, self._directory, version)
+            config.write_configuration(layout, self._directory, version, host)
             try:
                 self.start_slurmdbd()
                 if not filled:
@@ -146,6 +151,7 @@ class Daemons:
             "SLURM_CONF": str(self._directory / config.SLURM_CONF),
             "MYSQL_UNIX_PORT": str(self._directory / config.DATABASE_SOCKET),
             **{key: os.environ[key] for key in ("LD_LIBRARY_PATH", "TZ") if key in os.environ},
+            **(loopback.VARIABLES if self._has_nss_wrapper and program.startswith("slurm") else {}),
         }
         self._processes.start(name, [self._programs[program], *arguments], environment)
         self._must_run.add(name)
