@@ -7,12 +7,14 @@ gpuhpc logs -f                with no job, Snakemake's own log
 """
 
 import argparse
+import codecs
 import errno
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ from ..errors import GpuhpcError
 from ..reporting.history import History, Job
 from ..reporting.job_names import attempts_of, find_job
 from ..reporting.status import may_run_again, status_of
+from ..reporting.terminal import plain_text
 from ..runner.shared_files import refresh
 from ..state.logs import earlier_rule_logs
 from ..units import printable
@@ -30,6 +33,7 @@ from .status import add_directory, add_job_name, open_history
 _PAUSE_SECONDS = 0.5
 _CHUNK_BYTES = 1 << 20
 _REMEMBERED_BYTES = 256
+_DECODER = partial(codecs.getincrementaldecoder("utf-8"), errors="backslashreplace")
 
 
 class _Log(NamedTuple):
@@ -49,11 +53,13 @@ class _Position:
 
     offset: int = 0
     last_bytes: bytes = b""
+    decoder: codecs.IncrementalDecoder = field(default_factory=_DECODER)
 
-    def read_on(self, path: str) -> Iterator[bytes]:
+    def read_on(self, path: str) -> Iterator[str]:
+        """Yield the new text. Its only controls are the carriage returns of progress bars."""
         refresh([path])
         # Opening it each time shows a file that was replaced.
-        missing = ignoring(FileNotFoundError, IsADirectoryError)
+        missing = ignoring(FileNotFoundError, IsADirectoryError, PermissionError)
         with _outlasting_stale_handles(), missing, open(path, "rb") as file:
             file.seek(self.offset - len(self.last_bytes))
             if file.read(len(self.last_bytes)) != self.last_bytes:
@@ -61,7 +67,7 @@ class _Position:
             while chunk := file.read(_CHUNK_BYTES):
                 self.offset += len(chunk)
                 self.last_bytes = (self.last_bytes + chunk)[-_REMEMBERED_BYTES:]
-                yield chunk
+                yield "\r".join(map(plain_text, self.decoder.decode(chunk).split("\r")))
 
 
 @contextmanager
@@ -116,10 +122,15 @@ def _of_job(history: History, job: Job) -> _Logs:
 
 
 def _print(find: Callable[[], _Logs], *, follow: bool, with_titles: bool) -> bool:
-    """Print the files, and with `follow` what is added to them. Return whether any had text."""
+    """Print the files, and with `follow` what is added to them. Return whether there were any."""
     positions: dict[str, _Position] = {}
     output, shown, ends_line = sys.stdout.buffer, "", True
     files, may_grow = find()
+    closed = [
+        log.path for log in files if os.path.exists(log.path) and not os.access(log.path, os.R_OK)
+    ]
+    for path in closed:
+        tell(f"{short_path(path)} is another user's log, which only they can read")
     while True:
         is_first = not positions
         for log in (log for log in files if is_first or not log.is_copy):
@@ -127,11 +138,11 @@ def _print(find: Callable[[], _Logs], *, follow: bool, with_titles: bool) -> boo
                 if with_titles and shown != log.path:
                     gap = "\n" * (bool(shown) + (not ends_line))
                     output.write(f"{gap}==> {printable(log.title)} <==\n".encode())
-                shown, ends_line = log.path, chunk.endswith(b"\n")
-                output.write(chunk)
+                shown, ends_line = log.path, chunk.endswith("\n")
+                output.write(chunk.encode())
         output.flush()
         if not (follow and may_grow):
-            return bool(shown)
+            return bool(shown or closed)
         time.sleep(_PAUSE_SECONDS)
         with _outlasting_stale_handles():
             files, may_grow = find()

@@ -11,7 +11,9 @@ from importlib.metadata import version
 
 from ..debug import log_ignored
 from ..errors import GpuhpcError
+from ..reporting.terminal import plain_text
 from ..verbose import showing_debug_log
+from .output import printing_plain_text
 
 SUBCOMMANDS = {
     "sites": "list the shipped sites, or show one",
@@ -35,9 +37,14 @@ EXIT_BROKEN_PIPE = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parse_arguments(list(sys.argv[1:] if argv is None else argv))
-    handler = logging.StreamHandler()
+    with printing_plain_text():
+        handler = logging.StreamHandler()  # it keeps the filtered stream
     handler.setFormatter(logging.Formatter("gpuhpc debug: %(message)s"))
-    with showing_debug_log(handler) if args.verbose else nullcontext():
+    with (
+        # Snakemake colours its log, which has a filter of its own.
+        nullcontext() if args.subcommand == "run" else printing_plain_text(),
+        showing_debug_log(handler) if args.verbose else nullcontext(),
+    ):
         try:
             code: int = args.run(args)
             sys.stdout.flush()
@@ -47,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return EXIT_BROKEN_PIPE
         except (GpuhpcError, OSError) as error:
-            print(f"gpuhpc {args.subcommand}: {error}", file=sys.stderr)
+            print(plain_text(f"gpuhpc {args.subcommand}: {error}"), file=sys.stderr)
             return EXIT_ERROR
         except KeyboardInterrupt:
             return EXIT_INTERRUPTED

@@ -17,7 +17,7 @@ from ..reporting.history import History
 from ..reporting.runs import describe_runs, detached_as_json
 from ..reporting.status import JobStatus, State, status_of
 from ..units import count_of, printable
-from .output import print_json, print_table, short_path
+from .output import print_json, print_table, short_path, unfiltered
 
 _SHOWN_ONLY_IF_USED = (State.CANCELLED, State.STRANDED)
 _MOST_URGENT_FIRST = (
@@ -74,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
         current = runs, [(s.state, s.job_id, s.slurm_reason, s.preemptions) for s in statuses]
         if is_screen or current != shown:
             if not args.json:
-                print(_CLEAR_SCREEN if is_screen else "\n" if shown else "", end="")
+                unfiltered(sys.stdout).write(_CLEAR_SCREEN if is_screen else "\n" if shown else "")
                 _print_tables(statuses, history, is_screen=is_screen, list_all=args.all)
             elif args.watch:
                 print(json.dumps(_as_json(statuses, history, now)))

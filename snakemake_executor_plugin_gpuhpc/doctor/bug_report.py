@@ -14,6 +14,7 @@ import psutil
 
 from ..debug import ignoring
 from ..discovery.cluster import Cluster
+from ..reporting.redaction import Redaction, secrets_of_site
 from ..site.model import Site
 from ..slurm.hostlist import expand_names, is_among
 from .findings import Finding
@@ -45,6 +46,7 @@ class PrivateNames:
         self, site: Site, clusters: Collection[Cluster], accounts: Iterable[str | None]
     ) -> None:
         """Collect the names that the site file, Slurm and this host know, and these accounts."""
+        self._redact = Redaction(secrets_of_site(site))
         self._hosts = {socket.gethostname().partition(".")[0]}
         self._hosts.update(*(expand_names(",".join(node.hosts)) for node in site.nodes.values()))
         own, public = {*accounts}, {"gpu", site.name}
@@ -66,7 +68,7 @@ class PrivateNames:
         def hide_range(match: re.Match[str]) -> str:
             return "<hosts>" if any(is_among(h, [match[0]]) for h in self._hosts) else match[0]
 
-        text = _HOST_RANGE.sub(hide_range, _ADDRESS.sub(_hide_address, text))
+        text = _HOST_RANGE.sub(hide_range, _ADDRESS.sub(_hide_address, self._redact(text)))
         for pattern, word in self._patterns.items():
             text = re.sub(pattern, word, text, flags=re.IGNORECASE)
         return text

@@ -8,6 +8,7 @@ from ..state.gpu_memory import gpu_memory_remedy
 from ..state.logs import last_run, read_tail
 from ..state.record import Cause, Record
 from ..units import format_mib, format_minutes
+from .redaction import Redaction, secrets_of_site
 
 _TAIL_LINES = 20
 _RULE_LOGS = 3
@@ -34,7 +35,7 @@ def describe_failure(record: Record, site: Site, *, is_retried: bool = False) ->
             lines += _quoted(path, read_tail(path).splitlines())
     elif submission.latest_run and record.end_state == "FAILED":
         lines.append(f"There is nothing in {record.log}. Can the compute nodes write there?")
-    return "\n".join(lines)
+    return Redaction(secrets_of_site(site))("\n".join(lines))
 
 
 def _without_boilerplate(log: str) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
+from .private_files import private
 
 T = TypeVar("T")
 TASK_FORMAT = 1
@@ -167,8 +168,7 @@ class Task(NamedTuple):
     def write(self, path: Path) -> None:
         stored = _as_json(self)
         del stored["path"]
-        path.touch(mode=0o600)  # a script's config may hold secrets
-        path.write_text(json.dumps(stored, default=vars))
+        private(path).write_text(json.dumps(stored, default=vars))
 
     def files(self) -> list[Path]:
         """Return the files that the job reads and writes."""

@@ -1,5 +1,6 @@
 """Write the files for one sbatch call: a small script, and a task file for each job."""
 
+import os
 import re
 import shlex
 import shutil
@@ -11,10 +12,11 @@ from ..placement.place import Placement
 from ..resources.request import Request
 from ..runner import checkpoints, progress
 from ..runner.budget import warn_after
+from ..runner.private_files import private
 from ..runner.task import Member, Packing, Task, label_of
 from ..slurm.sbatch import literal_path
 from ..state.record import Record
-from ..state.workspace import Workspace, safe_name, wildcard_text
+from ..state.workspace import Workspace, log_path, new_record_id, safe_name, wildcard_text
 from .bash import script_lines, with_variables
 
 RUNNER = f"{__name__.partition('.')[0]}.runner"
@@ -68,6 +70,7 @@ class ScriptWriter:
             parent.mkdir(parents=True, exist_ok=True)
         for record, spec in batch:
             index = record.current.index
+            _create_log(record)
             task = self._task(record, spec, placement, options)
             task.write(self.workspace.task_file(token, index))
             for member in spec.finished_members if len(record.submissions) == 1 else ():
@@ -78,11 +81,14 @@ class ScriptWriter:
         script = folder / "job.sh"
         if packing:
             packing.write(folder)
+            for pack in range(packing.packs):
+                private(folder / (f"pack-{pack}.log" if is_array else "pack.log"))
         keys = "".join(
             f"# Task {r.current.array_index or 0}: {' '.join(r.keys)}\n" for r, _ in batch
         )
         sent = placement.for_pack(options) if packing else options
-        script.write_text(self._script(folder, placement, sent) + keys, errors="surrogateescape")
+        text = self._script(folder, placement, sent) + keys
+        private(script).write_text(text, errors="surrogateescape")
 
         name = safe_name(self.name_prefix, first.rule, wildcard_text(first.wildcards))
         others = f"+{len(batch) - 1}" if len(batch) > 1 else ""
@@ -161,6 +167,14 @@ class ScriptWriter:
         if notice:
             self.warn(f"{label_of(member.rule, member.wildcards)} {notice}")
         return member._replace(checkpoint_dir=str(folder))
+
+
+def _create_log(record: Record) -> None:
+    """Create the log before Slurm does, which would let the umask decide who can read it."""
+    if os.path.exists(record.log) and os.stat(record.log).st_uid != os.getuid():
+        logs = Path(record.log).parents[1]
+        record.log = str(log_path(logs, record.rule, record.wildcards, new_record_id()))
+    private(record.log)
 
 
 def keys_in_script(script: str) -> dict[int, list[str]]:
