@@ -1,5 +1,6 @@
 """Build the command line of the Snakemake inside a job."""
 
+import os
 import shlex
 from collections import UserDict
 from collections.abc import Iterable, Iterator
@@ -34,7 +35,9 @@ def shared_arguments(workflow: Any) -> list[str]:
 def secret_settings(workflow: Any) -> dict[str, str]:
     """Return the settings that reach a job in its environment, since they may hold a password."""
     url = getattr(workflow.workflow_settings, "persistence_backend_db_url", None)
-    return {METADATA_URL_VARIABLE: url} if url else {}
+    # Snakemake 9.3 does not count those of `envvars:` among a job's variables.
+    declared = {name: os.environ[name] for name in workflow.envvars}
+    return declared | ({METADATA_URL_VARIABLE: url} if url else {})
 
 
 def _flags_that_snakemake_omits(workflow: Any) -> Iterator[str]:

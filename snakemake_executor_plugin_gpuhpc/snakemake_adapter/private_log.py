@@ -1,6 +1,7 @@
 """Keep secrets and control sequences out of Snakemake's log, on the terminal and in its file."""
 
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -68,6 +69,7 @@ def _secrets(workflow: Any) -> Iterator[Secret]:
     yield from secrets_in_bash([workflow.remote_execution_settings.precommand or ""])
     with ignoring(Exception):  # the executor reports it
         declared = workflow.spawned_job_args_factory.envvars()
+        declared |= {name: os.environ[name] for name in workflow.envvars}  # for Snakemake 9.3
         yield from named_secrets(declared)
         # `envvars:` also names settings, and a word such as "training" would be all over the log.
         yield from ((name, value) for name, value in declared.items() if not value.isalpha())

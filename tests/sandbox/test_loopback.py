@@ -45,9 +45,7 @@ def test_on_a_host_whose_name_has_another_address(debian_host, tmp_path):
     with Sandbox(LAYOUT) as sandbox:
         check_listeners(sandbox, tmp_path)
         # The name resolves as before, so check that Slurm's programs do not use it.
-        assert "AllocNode:Sid=localhost:" in sandbox.run(
-            "srun", "bash", "-c", "scontrol show job $SLURM_JOB_ID"
-        )
+        assert sandbox.run("srun", "printenv", "SLURM_SUBMIT_HOST") == "localhost\n"
         for name, pid in Processes(sandbox.directory).status().running.items():
             maps = "".join(each.path for each in psutil.Process(pid).memory_maps())
             assert ("nss_wrapper" in maps) == name.startswith("slurm")
