@@ -17,6 +17,7 @@ from .budget import Budget
 from .environment import PACK_SLOT, job_environment
 from .notices import Notices, say
 from .ownership import Ownership, SupersededError
+from .private_files import private
 from .quick_exit import run_and_exit
 from .requeue import Requeuer
 from .save_watch import BackupThread, SaveWatch
@@ -78,6 +79,8 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
 
     notices = Notices(folder, index)
     notices.send("start")
+    with ignoring(OSError):
+        private(task.log)  # Slurm has made a new one if it was deleted while the job was queued
     budget = Budget(task, notices.restart)
     requeuer = Requeuer(task, budget, notices)
     if budget.retries_left < 0 and requeuer.is_unattended("start", wait=True):
@@ -208,7 +211,8 @@ def _keep_rule_logs(task: Task, starts: int) -> None:
     """Copy the `log:` files of the last start, which this one replaces, for `gpuhpc logs`."""
     for number, path in enumerate(task.rule_logs if starts else ()):
         with ignoring(OSError):
-            shutil.copyfile(path, f"{task.log}.{starts}.{number}")
+            if os.path.isfile(path):
+                shutil.copyfile(path, private(f"{task.log}.{starts}.{number}"))
 
 
 def _conclude(task: Task, job: DirectJob, code: int, started_at: float, *, was_warned: bool) -> int:

@@ -29,6 +29,7 @@ from . import containers, locks, unfinished_outputs
 from .hand_over import HandOver
 from .log import SnakemakeLog
 from .plugin import without_traceback
+from .private_log import protect_log
 
 # Snakemake schedules by these, so it still adds them up over a group.
 _SUMMED_BY_SNAKEMAKE = {*GPU_TOTALS, "mem_mb", "disk_mb", "runtime"}
@@ -141,6 +142,7 @@ def _undo_at_exit(original: Any, *args: Any) -> Any:
 
 def _execute(original: Any, workflow: Any, executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
     global _shadow_prefix
+    protect_log(workflow)
     settings = workflow.execution_settings
     if _shadow_prefix := settings.shadow_prefix and str(settings.shadow_prefix):
         # Snakemake would make a folder named $SLURM_JOB_ID here.

@@ -28,7 +28,6 @@ _ANOTHER_ERROR = re.compile(
 )
 _CHAINED = re.compile(r"During handling of the above exception|was the direct cause of")
 _CAPACITY = re.compile(r"total capaci?ty of (\d+\.\d+ [MG]iB)|\b(\d+\.\d+ [MG]iB) total capacity")
-_LONGEST_ERROR = 500
 
 
 class Remedy(NamedTuple):
@@ -53,7 +52,8 @@ def gpu_memory_error(record: Record) -> str:
             error, _, after = log[found[-1].start() :].partition("\n")
             # A program may catch the error, as batch size finders do, and then fail with another.
             if not _ANOTHER_ERROR.search(after) or _CHAINED.search(after):
-                return error[:_LONGEST_ERROR]
+                capacity = _CAPACITY.search(error)  # nothing else, since all can read the journal
+                return f"out of GPU memory{f', {capacity[0]}' if capacity else ''}"
     return ""
 
 
