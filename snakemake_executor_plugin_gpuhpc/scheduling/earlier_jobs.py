@@ -3,13 +3,14 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 
 from ..errors import GpuhpcError
 from ..runner.versions import NEWEST_INPUT, Version, changes
 from ..state.journal import (
+    DETACHED_RUN,
     Entry,
     JournalFile,
     read_journal_files,
@@ -19,6 +20,7 @@ from ..state.journal import (
 )
 from ..state.lifecycle import apply_notice, close, is_being_cancelled
 from ..state.notices import read_notices, task_name
+from ..state.process import Process
 from ..state.record import CLOSED, IN_SLURM, Phase, Record
 from ..state.workspace import Workspace
 
@@ -33,47 +35,55 @@ def apply_unread_notices(workspace: Workspace, records: Collection[Record]) -> N
             apply_notice(by_task[task], notice, notice.time)
 
 
-def refuse_second_snakemake(workspace: Workspace, needed: Iterable[str]) -> None:
+def refuse_second_snakemake(
+    workspace: Workspace,
+    needed: Iterable[str],
+    is_in_the_way: Callable[[JournalFile], bool] = JournalFile.is_alive,
+) -> None:
     """Refuse to run beside a live Snakemake, unless the two make different files."""
-    files = read_journal_files(workspace)
-    alive = [each for each in unfinished(files) if each.is_alive()]
-    if not alive:
+    files, this = read_journal_files(workspace), Process.current()
+    others = [each for each in unfinished(files) if each.process != this and is_in_the_way(each)]
+    if not others:
         return
     keys = set(needed)
     sharing = [e.journal for e in read_open_entries(files) if keys & set(e.record.keys)]
-    for other in alive:
+    for other in others:
         if other in sharing or keys & other.outputs():
-            raise _still_running(other)
-
-
-def refuse_any_snakemake(workspace: Workspace) -> None:
-    for other in filter(JournalFile.is_alive, read_journal_files(workspace)):
-        raise _still_running(other)
-
-
-def _still_running(other: JournalFile) -> GpuhpcError:
-    wait = "" if other.process.is_local else ", wait two minutes,"
-    return GpuhpcError(
-        f"this folder is still being run by Snakemake, {other.process}. "
-        f"Let that finish, or end it with kill -9{wait} and run this again."
-    )
+            wait = "" if other.process.is_local else ", wait two minutes,"
+            raise GpuhpcError(
+                f"this folder is still being run by Snakemake, {other.process}. "
+                f"Let that finish, or end it with kill -9{wait} and run this again."
+            )
 
 
 class EarlierJobs:
     """The open records in the journal, as they were when this run began."""
 
     def __init__(
-        self, workspace: Workspace, needed: Iterable[str], triggers: Collection[str]
+        self,
+        workspace: Workspace,
+        needed: Iterable[str],
+        triggers: Collection[str],
+        detached_runs: Collection[str] = (),
     ) -> None:
-        """Read the journal. `needed` has the keys of this run's jobs, which it has locked."""
-        self._triggers = triggers
+        """Read the journal. `needed` has the keys of this run's jobs, which it has locked.
+
+        The `detached_runs` with these tokens count as alive even between two of their Snakemakes.
+        """
+        self._workspace, self._triggers = workspace, triggers
         self.files = read_journal_files(workspace)
         recent = read_recent_entries(self.files)
         self._entries = [entry for entry in recent if entry.record.phase not in CLOSED]
         self._needed = set(needed if self._entries else ())
         self._claimed: set[str] = set()
         self._unfinished = unfinished(self.files)
-        self._alive = {file.path for file in self._unfinished if file.is_alive()}
+        self._alive = {
+            file.path
+            for file in self._unfinished
+            if file.is_alive() or file.header.get(DETACHED_RUN) in detached_runs
+        }
+        self._ended = {file.path for file in self.files} - self._alive
+        self._of_other_users = {e.record.id for e in self._entries if not e.journal.is_own}
         self._by_key: defaultdict[str, list[Record]] = defaultdict(list)
         for entry in reversed(self._entries):  # a damaged journal may have left older ones open
             for key in entry.record.keys:
@@ -88,6 +98,18 @@ class EarlierJobs:
             for key in entry.record.members
         }
         apply_unread_notices(workspace, [e.record for e in self._entries if self._is_ours(e)])
+
+    def refuse_if_made_by_others(self, outputs: Iterable[str]) -> None:
+        """Raise if a run beside this one makes these files, which a DAG checkpoint has added."""
+
+        def is_in_the_way(file: JournalFile) -> bool:
+            return file.is_alive() or file.path not in self._ended
+
+        refuse_second_snakemake(self._workspace, outputs, is_in_the_way)
+
+    def is_of_other_user(self, old: Record) -> bool:
+        """Tell whether the job is not ours to follow or cancel. The run has waited for its end."""
+        return old.id in self._of_other_users
 
     def in_use(self) -> set[str]:
         """Return the tokens and logs that must not be pruned."""
@@ -156,7 +178,7 @@ class EarlierJobs:
         over = [
             entry.record
             for entry in self._entries
-            if self._is_orphan(entry) and not self._is_needed(entry)
+            if self._is_ours(entry) and not self._is_needed(entry)
             if entry.record.phase not in IN_SLURM
         ]
         for record in over:
@@ -191,7 +213,7 @@ class EarlierJobs:
         return entry.journal.path not in self._alive
 
     def _is_ours(self, entry: Entry) -> bool:
-        return self._is_orphan(entry) or self._is_needed(entry)
+        return entry.journal.is_own and (self._is_orphan(entry) or self._is_needed(entry))
 
 
 def _look_up(index: Mapping[str, list[Record]], keys: Iterable[str]) -> list[Record]:

@@ -69,6 +69,8 @@ class Reattacher:
         self.table.add(record, job.spec, after=others)
 
     def _can_follow(self, old: Record, job: ReadyJob) -> bool:
+        if self.earlier_jobs.is_of_other_user(old):
+            return False
         is_wanted = not job.is_forced or old.is_of_same_detached_run(job.record)
         is_usable = old.phase not in CLOSED or (
             old.phase == Phase.SUCCEEDED and is_wanted and job.is_result_good()
@@ -98,6 +100,10 @@ class Reattacher:
         return [old for old in readers if lifecycle.is_being_cancelled(old)]
 
     def _replace(self, old: Record, why: str) -> None:
+        if self.earlier_jobs.is_of_other_user(old):
+            lifecycle.close(old, Phase.CANCELLED, time.time(), "had ended, and was replaced")
+            self.table.add(old, None)
+            return
         if old.phase in IN_SLURM and not lifecycle.is_being_cancelled(old):
             lifecycle.stop(old, Phase.CANCELLED, f"was replaced, because {why}")
             job_id = old.current.job_id or old.current.token

@@ -77,7 +77,11 @@ def query_queues(
 
 def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
     found = Unrecorded([], [])
-    jobs = {f"{j.token}.{j.index or 0}": (j, name) for j, name in _own_jobs(workspace, queues)}
+    jobs = {
+        f"{job.token}.{job.index or 0}": (job, name)
+        for in_slurm, name in jobs_of_folder(workspace, queues)
+        for job in _in_pack(workspace, in_slurm)
+    }
     # A job that has just ended counts if no run has read its notices, since the DAG may be older.
     unread = read_notices(workspace, jobs)
     tasks = [task for task, (job, _) in jobs.items() if job.state not in ENDED or task in unread]
@@ -103,14 +107,17 @@ def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
         except (OSError, ValueError, KeyError) as error:
             log_ignored(error)
             if job.state not in ENDED:
-                rule = name.rpartition(".")[0] or name
-                found.lost.append(
-                    Record(new_record_id(), rule, created=job.sent, submissions=[job])
-                )
+                found.lost.append(lost_record(job, name))
         else:
             lifecycle.activate(record, job.job_id)
             found.recovered.append(record)
     return found
+
+
+def lost_record(job: Submission, name: str) -> Record:
+    """Make a record from what Slurm knows about a job."""
+    rule = name.rpartition(".")[0] or name
+    return Record(new_record_id(), rule, created=job.sent, submissions=[job])
 
 
 def fill_in_outputs(commands: Commands, lost: Iterable[Record]) -> None:
@@ -151,7 +158,7 @@ def repair_journal(workspace: Workspace, found: Unrecorded, header: Mapping[str,
         raise GpuhpcError(f"{workspace.journals} cannot be written: {error.strerror}.") from None
 
 
-def _own_jobs(workspace: Workspace, queues: Queues) -> Iterator[tuple[Submission, str]]:
+def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Submission, str]]:
     """Yield each job of this folder that squeue lists, with its name."""
 
     @cache
@@ -166,7 +173,7 @@ def _own_jobs(workspace: Workspace, queues: Queues) -> Iterator[tuple[Submission
             if match and is_this_folder(match[1]):
                 job = Submission(match[2], array_index(row), time.time(), row.job_id, cluster)
                 job.state, job.restarts = row.state, row.restarts
-                yield from ((each, row.name) for each in _in_pack(workspace, job))
+                yield job, row.name
 
 
 def _in_pack(workspace: Workspace, job: Submission) -> list[Submission]:

@@ -15,11 +15,12 @@ from pathlib import Path
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
+from ..runner.shared_files import is_gone
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.scancel import cancel_ids
 from ..state import lifecycle
 from ..state.gpu_memory import gpu_memory_error
-from ..state.lifecycle import Action, ActionType, Policy
+from ..state.lifecycle import Action, ActionType, Policy, SlurmStatus
 from ..state.notices import Notice, cancel_request, ids_to_cancel, list_notices, read_notices
 from ..state.record import CLOSED, IN_SLURM, Phase, Record
 from ..state.workspace import Workspace
@@ -182,6 +183,8 @@ class Supervisor:
             }
         statuses = self.poller.poll(list(records))
         self._read_notices()  # a notice may be newer than Slurm's answer
+        tokens = {query.token for query, status in statuses.items() if _needs_its_files(status)}
+        deleted = {token for token in tokens if is_gone(self.workspace.submission(token))}
         to_cancel = defaultdict(list)
         with table.transaction():
             for query, record in records.items():
@@ -190,6 +193,8 @@ class Supervisor:
                 if record.current.token == query.token:
                     with table.change(record):
                         status = statuses[query]
+                        if query.token in deleted and _needs_its_files(status):
+                            self._send_again(record)
                         actions = lifecycle.apply_status(record, status, time.time(), self.policy)
                     if Action(ActionType.CANCEL) in actions:
                         to_cancel[record.current.cluster].append(record)
@@ -201,6 +206,11 @@ class Supervisor:
                 cancel_ids(self.commands, cluster, job_ids)
             with table.lock:
                 table.schedule.request_quick_poll(time.monotonic())
+
+    def _send_again(self, record: Record) -> None:
+        if record.phase == Phase.ACTIVE:
+            lifecycle.stop(record, Phase.WAITING, record.reason)
+            self.log.info(f"{record.label} is submitted again, because its files were deleted")
 
     def _listen(self) -> None:
         """Read the notices, then wait a moment for ended jobs and report them."""
@@ -286,3 +296,9 @@ class Supervisor:
             elif action.type is ActionType.AVOID_NODES:
                 self.submitter.load_balancer.bad_nodes.node_failed(action.text)
                 self.log.once(f"{action.text} failed; later jobs avoid it where they can")
+
+
+def _needs_its_files(status: SlurmStatus) -> bool:
+    """Tell whether the job has yet to read its task file, or may have failed for lack of it."""
+    row = status.queue or (status.history[-1] if status.history else None)
+    return row is not None and row.state in ("PENDING", "FAILED")

@@ -15,19 +15,20 @@ from snakemake.logging import logger
 
 from .. import patches
 from ..debug import ignoring, log_ignored
-from ..detach.control import refuse_if_active
 from ..errors import GpuhpcError
 from ..resources.aliases import GPU_TOTALS, RESOURCE_NAMES
 from ..runner.fingerprint import member_key
 from ..runner.storage import fetch_checkpoint_outputs
 from ..state.journal import read_journal_files, read_open_entries
 from ..state.lifecycle import is_being_cancelled
+from ..state.notices import task_name
 from ..state.workspace import Workspace
 from ..verbose import debug_log, showing_debug_log
 from . import locks
 from .hand_over import HandOver
 from .log import SnakemakeLog
 from .plugin import without_traceback
+from .waiting import JobsInTheWay, JobsInTheWayError
 
 # Snakemake schedules by these, so it still adds them up over a group.
 _SUMMED_BY_SNAKEMAKE = {*GPU_TOTALS, "mem_mb", "disk_mb", "runtime"}
@@ -37,6 +38,7 @@ _applied: ExitStack | None = None
 _config_files: dict[str, bytes] = {}
 _shadow_prefix: str | None = None
 _hand_over: HandOver | None = None
+_waited_for: set[str] = set()
 
 
 def apply(hand_over: HandOver | None = None) -> None:
@@ -47,6 +49,7 @@ def apply(hand_over: HandOver | None = None) -> None:
     patches.check_all()
     _applied, _hand_over = ExitStack(), hand_over
     _config_files.clear()
+    _waited_for.clear()
     for patch, wrapper in (
         (patches.API_EXIT, _undo_at_exit),
         (patches.FRACTIONS, _keep_fractions),
@@ -107,6 +110,11 @@ def hand_over() -> HandOver | None:
     return _hand_over
 
 
+def waited_for() -> set[str]:
+    """Return the task names of the jobs that had ended before this DAG was built."""
+    return _waited_for
+
+
 def config_files() -> dict[str, bytes]:
     """Return each config file as Snakemake has read it, by its absolute path."""
     return _config_files
@@ -127,7 +135,8 @@ def _remember_config_file(original: Any, path: Any, *args: Any, **kwargs: Any) -
 def _lock(original: Any, persistence: Any) -> Iterator[None]:
     with ExitStack() as stack:
         with without_traceback():
-            stack.enter_context(locks.lock(original, persistence, is_detached=bool(_hand_over)))
+            run = _hand_over.run if _hand_over else None
+            stack.enter_context(locks.lock(original, persistence, run))
         yield
 
 
@@ -142,7 +151,7 @@ def _keep_fractions(original: Any, resource: Any, name: str, value: Any, *a: Any
     original(resource, name, str(value) if is_fraction else value, *a, **k)
 
 
-def _execute(original: Any, workflow: Any, executor_plugin: Any, *args: Any, **kwargs: Any) -> Any:
+def _execute(original: Any, workflow: Any, *args: Any, **kwargs: Any) -> Any:
     global _shadow_prefix
     settings = workflow.execution_settings
     if _shadow_prefix := settings.shadow_prefix and str(settings.shadow_prefix):
@@ -152,12 +161,23 @@ def _execute(original: Any, workflow: Any, executor_plugin: Any, *args: Any, **k
     try:
         if workflow.output_settings.verbose and not debug_log.handlers:  # `gpuhpc` has its own
             _until_end_of_run().enter_context(showing_debug_log(SnakemakeLog(logger)))
-        if not (_hand_over or executor_plugin.common_settings.dryrun_exec):
-            with without_traceback():
-                refuse_if_active(Workspace.of(Path.cwd()))
-        return _retry_if_files_vanish(original, workflow, executor_plugin, *args, **kwargs)
+        while True:
+            try:
+                return _retry_if_files_vanish(original, workflow, *args, **kwargs)
+            except JobsInTheWayError as error:
+                jobs = error.jobs
+            _wait_for(jobs)
+            workflow.checkpoints.created_output.clear()
     finally:
         undo()
+
+
+def _wait_for(jobs: JobsInTheWay) -> None:
+    if _hand_over:
+        _hand_over.run.waiting_file.touch()
+    with without_traceback():
+        jobs.wait()
+    _waited_for.update(map(task_name, jobs.records))
 
 
 def _retry_if_files_vanish(original: Any, workflow: Any, *args: Any, **kwargs: Any) -> Any:

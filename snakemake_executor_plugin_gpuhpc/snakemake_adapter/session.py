@@ -28,7 +28,7 @@ from ..slurm.commands import Commands, clean_environment
 from ..state.journal import DETACHED_RUN
 from ..state.workspace import Workspace
 from ..units import count_of
-from . import restart, run_patches, snakemake_scheduler, temp_files
+from . import locks, restart, run_patches, snakemake_scheduler, temp_files
 from .dispatcher import Dispatcher
 from .job_arguments import secret_settings
 from .log import SnakemakeLog, list_jobs
@@ -37,6 +37,7 @@ from .refills import Refills
 from .requests import RequestReader, members_of, title_of
 from .resolve import recording_popen
 from .task_builder import TaskBuilder
+from .waiting import JobsInTheWay, JobsInTheWayError
 
 
 class Session:
@@ -46,19 +47,20 @@ class Session:
         self._log = SnakemakeLog(executor.logger)
         self._began = time.time()
         self._may_cancel, self._is_over = True, False
-        run_patches.call_before_local_jobs(self._wait_for_slurm_copies)
         self._hand_over = run_patches.hand_over()
         self._site = load_site(site_file(settings.site, self._log.info))
         self._commands = Commands(timeout=settings.command_timeout)
         self._workspace = Workspace.of(Path.cwd())
         requests = check_run(workflow, self._site, settings, self._commands, self._log.once)
         self._start_supervisor(executor, requests)
+        run_patches.call_before_local_jobs(self._wait_for_slurm_copies)
 
     def submit(self, jobs: list[Any]) -> None:
         self._commands.environment = clean_environment(os.environ)  # `onstart` may have changed it
         if self._hand_over:  # Snakemake's handler would end the run, which the watchdog decides
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        self.dispatcher.submit(jobs)
+        if self._announce([member for job in jobs for member in members_of(job)]):
+            self.dispatcher.submit(jobs)
 
     def shutdown(self) -> None:
         """End the run, and leave any jobs in Slurm."""
@@ -91,11 +93,13 @@ class Session:
         header[KEEPS_TEMP_FILES] = workflow.storage_settings.notemp
         if self._hand_over:
             header[DETACHED_RUN] = self._hand_over.token
-            self._hand_over.note_up_to_date_jobs(dag)
-        outputs = set(restart.all_output_keys(to_run))
+        detached = locks.check_detached_runs(dag, self._hand_over.run if self._hand_over else None)
+        outputs = self._announced = set(restart.all_output_keys(to_run))
         refuse_second_snakemake(workspace, chain(outputs, map(member_key, to_run)))
         if shutil.which("sbatch"):
             self._recover_unrecorded_jobs(header)
+        if self._hand_over:
+            self._hand_over.note_up_to_date_jobs(dag)
         supervisor = self._supervisor = build_supervisor(
             site=self._site,
             settings=settings,
@@ -111,6 +115,7 @@ class Session:
             is_stopping=lambda: (
                 self.dispatcher.run_has_failed or snakemake_scheduler.is_stopping(workflow)
             ),
+            detached_runs={where.run.launch.token for where in detached},
         )
         self.dispatcher: Dispatcher = Dispatcher(
             executor=executor,
@@ -155,26 +160,40 @@ class Session:
 
     def _recover_unrecorded_jobs(self, header: dict[str, Any]) -> None:
         """Ask Slurm for this folder's jobs, since the journal may not know them all."""
-        dag, interval = self._workflow.dag, self._settings.poll_interval
-        found = restart.find_unrecorded_jobs(
-            dag, self._site, self._commands, interval, self._log.once
+        jobs = JobsInTheWay(
+            self._site, self._commands, self._settings.poll_interval, self._log.once
         )
+        found = jobs.find(self._workflow.dag, run_patches.waited_for())
+        if jobs.records:
+            raise JobsInTheWayError(jobs)
         recovery.repair_journal(self._workspace, found, header)
         if found.recovered:
-            jobs = count_of(len(found.recovered), "job")
-            self._log.warning(f"found {jobs} in Slurm that the journal had lost")
+            some = count_of(len(found.recovered), "job")
+            self._log.warning(f"found {some} in Slurm that the journal had lost")
         if found.lost:
             self._log.warning(
                 f"giving up {count_of(len(found.lost), 'job')} whose files under .snakemake were "
                 f"deleted: {list_jobs(found.lost)}"
             )
 
+    def _announce(self, jobs: list[Any]) -> bool:
+        """Claim the outputs that a DAG checkpoint has added. If another run has one, end this."""
+        if added := set(restart.all_output_keys(jobs)) - self._announced:
+            try:
+                self._supervisor.earlier_jobs.refuse_if_made_by_others(added)
+            except GpuhpcError as error:
+                self._end_with_error(error)
+                return False
+            self._supervisor.announce(added)
+            self._announced |= added
+        return True
+
     def _wait_for_slurm_copies(self, job: Any) -> None:
         """Cancel the earlier Slurm jobs that a local job would collide with, and wait for them."""
         members = members_of(job)
-        outputs = list(restart.all_output_keys(members))
-        self._supervisor.announce(outputs)  # a DAG checkpoint may have added this job
-        keys = [*map(member_key, members), *outputs]
+        if not self._announce(members):
+            raise ApiError(f"gpuhpc: the run ended before {title_of(job)} could start.")
+        keys = [*map(member_key, members), *restart.all_output_keys(members)]
         if copies := self._supervisor.reattacher.cancel_copies(keys):
             self._log.info(f"{title_of(job)} waits until Slurm has ended {list_jobs(copies)}")
             if not self._supervisor.wait_until_gone(copies):

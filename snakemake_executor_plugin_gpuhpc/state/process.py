@@ -38,16 +38,27 @@ class Process(NamedTuple):
     def is_alive(self, heartbeat_file: Path | None) -> bool:
         """Tell whether it may be running. On another host, only its heartbeat can show its end."""
         if not self.is_local:
-            return not heartbeat_file or _may_be_beating(heartbeat_file)
+            return _may_be_beating(heartbeat_file)
         with ignoring(OSError, psutil.Error):
             process = psutil.Process(self.pid)
             is_same = abs(process.create_time() - self.process_started) < 5
             return bool(is_same and process.status() != psutil.STATUS_ZOMBIE)
-        return False
+        # Some login nodes hide other users' processes in /proc. Signal 0 still finds them.
+        return _is_of_other_user(self.pid) and _may_be_beating(heartbeat_file)
 
 
-def _may_be_beating(heartbeat_file: Path) -> bool:
+def _is_of_other_user(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
+def _may_be_beating(heartbeat_file: Path | None) -> bool:
     """Judge the last heartbeat by the clock that has dated it."""
+    if not heartbeat_file:
+        return True
     refresh([heartbeat_file])
     with ignoring(OSError):
         silence = file_system_time(heartbeat_file.parent) - heartbeat_file.stat().st_mtime

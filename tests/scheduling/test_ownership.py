@@ -117,15 +117,15 @@ def test_with_the_journal_lost_a_job_that_ends_while_the_dag_is_built_keeps_its_
 def test_with_the_state_deleted_a_running_job_is_neither_doubled_nor_trusted(lab, then):
     job = killed_while_it_works(lab)
     shutil.rmtree(lab.folder / ".snakemake")
-    text = lab.run(code=1)
-    assert f"({job}) with no record" in text and "These outputs may be incomplete: out.0." in text
+    run = lab.start()
+    run.says(f"with no record under .snakemake: {job} ")
     if then == "scancel":
         lab.cluster.run("scancel", "--full", "--signal=KILL", job)
     else:
         lab.touch("go")
     wait_for(lambda: lab.state(job) not in ("RUNNING", "COMPLETING"))
     lab.touch("go")
-    lab.run()
+    run.finish()
     assert lab.lines("out.0") == WHOLE and len(lab.lines("starts")) == 1 + (then == "scancel")
 
 
@@ -141,12 +141,12 @@ def test_with_the_state_deleted_a_running_group_keeps_its_finished_members(lab):
             group: "both"
             shell: "echo first >> starts"
     """)
-    job = killed_after(lab, 2)
+    killed_after(lab, 2)
     shutil.rmtree(lab.folder / ".snakemake")
-    assert "with no record" in lab.run(code=1)
+    run = lab.start()
+    run.says("with no record")
     lab.touch("go")
-    wait_for(lambda: lab.state(job) == "COMPLETED")
-    lab.run()
+    run.finish()
     assert lab.lines("starts") == ["first", "second"]
 
 
@@ -163,10 +163,10 @@ def test_with_the_state_deleted_a_used_result_stays_though_slurm_is_late_to_see_
     lab.run()
     shutil.rmtree(lab.folder / ".snakemake")
     lab.wrap("squeue", 'real "$@" | sed "s/COMPLETED/RUNNING/; s/COMPLETING/RUNNING/"; exit')
-    assert "with no record" in lab.run(code=1)
+    run = lab.start()
+    run.says("with no record")
     lab.wrap("squeue")
-    wait_for(lambda: not lab.cluster.run("squeue", "-h").strip())
-    assert "Nothing to be done" in lab.run() and lab.lines("starts") == ["make"]
+    assert "Nothing to be done" in run.finish() and lab.lines("starts") == ["make"]
 
 
 def test_with_the_state_deleted_queued_jobs_are_cancelled_and_sent_again(lab):

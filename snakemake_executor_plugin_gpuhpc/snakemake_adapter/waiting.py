@@ -1,0 +1,150 @@
+"""Wait for the jobs of this folder that a run can neither follow nor cancel.
+
+These are the jobs of other users, and running jobs whose records were deleted. The run waits with
+no lock, so that their owner can still re-attach to them. It then builds its DAG again.
+"""
+
+import os
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import is_flagged
+
+from ..errors import GpuhpcError
+from ..runner.stamps import digest
+from ..scheduling import other_users, recovery
+from ..scheduling.poller import by_token
+from ..site.model import Site
+from ..slurm.commands import Commands, SlurmError
+from ..slurm.squeue import query_queue
+from ..slurm.states import ENDED, WAITING
+from ..state.journal import Entry
+from ..state.notices import task_name
+from ..state.record import Record
+from ..state.workspace import Workspace
+from ..units import count_of, printable
+from .log import list_jobs
+from .restart import all_input_keys, all_output_keys, keys_of
+
+
+class JobsInTheWayError(Exception):
+    """The run cannot begin until these jobs have left Slurm."""
+
+    def __init__(self, jobs: "JobsInTheWay") -> None:
+        self.jobs = jobs
+
+
+@dataclass
+class JobsInTheWay:
+    site: Site
+    commands: Commands
+    interval: float
+    warn: Callable[[str], None]
+    lost: list[Record] = field(default_factory=list)  # the user's own
+    of_others: list[Entry] = field(default_factory=list)
+    lost_of_others: list[Record] = field(default_factory=list)
+
+    @property
+    def records(self) -> list[Record]:
+        return [*self.lost, *(entry.record for entry in self.of_others), *self.lost_of_others]
+
+    def find(self, dag: Any, waited_for: Collection[str] = ()) -> recovery.Unrecorded:
+        """Look for them, and return the user's own jobs that the journal lacks.
+
+        A job that has ended counts until it is in `waited_for`, since the DAG may be older.
+        """
+        workspace, clusters = Workspace.of(Path.cwd()), self.site.clusters
+        queues = recovery.query_queues(self.commands, clusters, self.interval, self.warn)
+        found = recovery.find_unrecorded(workspace, queues)
+        started = list(filter(recovery.has_started, found.lost))
+        recovery.fill_in_outputs(self.commands, started)
+        self.lost = [r for r in started if recovery.is_working(r) or task_name(r) not in waited_for]
+        _mark_incomplete(dag, self.lost)
+        recorded = other_users.recorded_jobs(workspace)
+        self.of_others = _colliding(
+            dag, [entry for entry in recorded if task_name(entry.record) not in waited_for]
+        )
+        self.lost_of_others = other_users.unrecorded_jobs(workspace, self.commands, clusters)
+        return found
+
+    def describe(self) -> str:
+        users = sorted({other_users.user_name(entry.journal.uid) for entry in self.of_others})
+        whose = [f"of {' and '.join(users)}"] if users else []
+        whose += ["of another user"] if self.lost_of_others else []
+        whose += ["with no record under .snakemake"] if self.lost else []
+        return printable(
+            f"this folder has {count_of(len(self.records), 'job')} {' or '.join(whose)}: "
+            f"{list_jobs(self.records)}. The run waits until Slurm has ended them, keeps what "
+            "they finish, and then goes on"
+        )
+
+    def wait(self) -> None:
+        pause, is_first = 1.0, True
+        while True:
+            try:
+                if not self.any_in_slurm(is_first=is_first):
+                    return
+                is_first = False
+                self.warn(self.describe())
+            except SlurmError as error:
+                self.warn(f"{error}. gpuhpc will ask again later")
+            try:
+                time.sleep(max(pause, self.site.min_poll_interval))
+            except KeyboardInterrupt:
+                raise GpuhpcError("the run was stopped while it waited. The jobs go on.") from None
+            pause = min(2 * pause, self.interval)
+
+    def any_in_slurm(self, *, is_first: bool = True) -> bool:
+        """Ask Slurm. The first time, raise if it hides a job that may still run."""
+        users = {os.getuid(), *(entry.journal.uid for entry in self.of_others)}
+        rows = by_token(
+            row
+            for cluster in {record.current.cluster for record in self.records}
+            for row in query_queue(self.commands, cluster, None if self.lost_of_others else users)
+        )
+
+        def state_of(record: Record) -> str | None:
+            row = rows.get((record.current.token, record.current.array_index))
+            return row.state if row else None
+
+        if is_first:
+            unlisted = [entry for entry in self.of_others if not state_of(entry.record)]
+            other_users.refuse_if_hidden(Workspace.of(Path.cwd()), self.commands, unlisted)
+        states = list(map(state_of, self.records))
+        own, others = set(states[: len(self.lost)]), set(states[len(self.lost) :])
+        # A lost job that is queued again will do nothing, and the run cancels it.
+        return bool(((own - WAITING) | others) - ENDED - {None})
+
+
+def _colliding(dag: Any, entries: list[Entry]) -> list[Entry]:
+    """Return the jobs that write a file of the DAG, or read one that the run replaces."""
+    if not entries or any(map(dag.needrun, dag.checkpoint_jobs)):  # its later jobs are not known
+        return entries
+    used = {*keys_of(dag.jobs), *all_input_keys(dag.jobs)}
+    temp = (path for job in dag.jobs for path in job.output if is_flagged(path, "temp"))
+    replaced = {*all_output_keys(dag.needrun_jobs()), *(digest(str(path)) for path in temp)}
+    return [
+        entry
+        for entry in entries
+        if used.intersection(entry.record.keys) or replaced.intersection(entry.record.inputs or ())
+    ]
+
+
+def _mark_incomplete(dag: Any, lost: list[Record]) -> None:
+    """Mark the outputs of lost jobs, since Snakemake's marks may have been deleted too."""
+    job_of = {key: job for job in dag.jobs for key in keys_of([job])} if lost else {}
+    for record in lost:
+        jobs = {job_of[key] for key in record.keys if key in job_of}
+        # A job that succeeds removes the marks, unless it has ended and Slurm is late to say so.
+        if record.current.state != "COMPLETING" and not _was_accepted(dag, jobs):
+            for job in jobs:
+                job.register()
+
+
+def _was_accepted(dag: Any, jobs: set[Any]) -> bool:
+    """Tell whether the outputs of these jobs are up to date and have been used by later jobs."""
+    readers = {reader for job in jobs for reader in dag.depending[job] if reader.output} - jobs
+    return bool(readers) and not any(map(dag.needrun, jobs | readers))
