@@ -32,7 +32,7 @@ class Detached:
         site = [f"--gpuhpc-site={workflow.site}", "--gpuhpc-poll-interval=2", "--latency-wait=2"]
         result = workflow.gpuhpc("run", "--detach", *site, *arguments)
         self.said = result.stderr + result.stdout
-        self.run = DetachedRun.latest(Workspace.of(workflow.folder))
+        self.run = DetachedRun.all_in(Workspace.of(workflow.folder))[-1]
         workflow.detached.append(self)
 
     @property
@@ -77,4 +77,4 @@ class Detached:
         print(self.text)
         if not self.run.launch.is_in_slurm and self.run.is_watched():
             os.kill(self.run.read_watch().process.pid, signal.SIGTERM)
-        (self.run.folder / "launch.json").unlink()  # so that no later job starts a Snakemake
+        (self.run.folder / "launch.json").unlink(missing_ok=True)  # so that no later job starts it

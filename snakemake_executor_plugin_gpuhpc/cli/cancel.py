@@ -2,6 +2,7 @@
 
   gpuhpc cancel train lr=0.1   this job, with no retry; the other jobs go on
   gpuhpc cancel                a detached run, and all jobs that no Snakemake follows
+  gpuhpc cancel --run 2        one of several detached runs, and only its jobs
 
 With no job named, a Snakemake in a terminal is left alone: Ctrl-C there cancels its jobs.
 Finished results are kept for the next run. Exits 1 if a job may have survived.
@@ -21,6 +22,7 @@ from ..reporting.history import History, Job
 from ..reporting.job_names import find_job, names_in
 from ..reporting.status import may_run_again, state_of
 from ..scheduling.cancel import cancel_records
+from ..scheduling.other_users import user_name
 from ..state.journal import NOT_A_RUN, read_journal_files, read_open_entries, unfinished
 from ..state.journal_writer import JournalWriter
 from ..state.lifecycle import CANCELLED_BY_COMMAND, mark_cancelled
@@ -28,7 +30,7 @@ from ..state.notices import cancel_request
 from ..state.record import CLOSED, IN_SLURM, Phase, Record
 from ..units import count_of, printable
 from .output import print_json
-from .status import add_directory, add_job_name, open_history
+from .status import add_directory, add_job_name, add_run_number, open_history
 
 _Outcomes = dict[str, list[Record]]
 
@@ -36,11 +38,14 @@ _Outcomes = dict[str, list[Record]]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_name(parser, required=False)
     add_directory(parser)
+    add_run_number(parser)
     parser.add_argument("-n", "--dry-run", action="store_true", help="only list the jobs")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.job and args.run_number is not None:
+        raise GpuhpcError("name either a job or a detached run with --run, and not both.")
     with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):
         history = open_history(args)
         outcomes = (_cancel_one if args.job else _cancel_all)(history, args)
@@ -61,6 +66,9 @@ def _cancel_one(history: History, args: argparse.Namespace) -> _Outcomes:
     if job.record.phase in CLOSED and not may_run_again(job):
         print(printable(f"Nothing to cancel: {job.record.label} has ended ({state_of(job)})."))
         return {"cancelled": [], "surviving": [], "left_alone": [job.record]}
+    if not job.journal.is_own:
+        user = user_name(job.journal.uid)
+        raise GpuhpcError(printable(f"{job.record.label} is a job of {user}, who can cancel it."))
     if not args.dry_run:  # before scancel, or Snakemake would see a failure and retry the job
         job = _ask_run_to_cancel(history, args.job, job)
     record = job.record
@@ -85,12 +93,25 @@ def _ask_run_to_cancel(history: History, name: Sequence[str], job: Job) -> Job:
             return asked
 
 
-def _stop_detached_run(history: History, args: argparse.Namespace) -> None:
-    assert history.detached
-    run, place = history.detached.run, history.detached.place
-    print(f"{'Would stop' if args.dry_run else 'Stopping'} the detached run: Snakemake {place}.")
-    if not (args.dry_run or control.stop(run, history.commands)):
-        raise GpuhpcError("Snakemake has not ended yet, so its jobs were left. Run this again.")
+def _stop_detached_run(history: History, args: argparse.Namespace) -> str | None:
+    """Stop the run that is named, or else the only one. Return its token."""
+    if args.run_number is not None:
+        where = history.detached_run(args.run_number)
+    elif len(active := history.active_detached_runs) > 1:
+        runs = "".join(
+            f"\n  gpuhpc cancel --run {each.run.number}   Snakemake {each.place}" for each in active
+        )
+        raise GpuhpcError(f"this folder has {len(active)} detached runs. Name one:{runs}")
+    elif active:
+        (where,) = active
+    else:
+        return None
+    if where.is_active:
+        verb = "Would stop" if args.dry_run else "Stopping"
+        print(f"{verb} the detached run: Snakemake {where.place}.")
+        if not (args.dry_run or control.stop(where.run, history.commands)):
+            raise GpuhpcError("Snakemake has not ended yet, so its jobs were left. Run this again.")
+    return where.run.launch.token
 
 
 def _cancel_in_slurm(
@@ -113,24 +134,27 @@ def _cancel_in_slurm(
 
 def _cancel_all(history: History, args: argparse.Namespace) -> _Outcomes:
     history.read_runs()
-    if was_detached := history.has_detached_run:
-        _stop_detached_run(history, args)
+    token = _stop_detached_run(history, args)
     jobs = history.read()
-    if history.has_detached_run:  # this is a dry run
-        jobs = [replace(job, is_followed=False) if job.record.detached_run else job for job in jobs]
+    if args.run_number is not None:
+        jobs = [job for job in jobs if job.record.detached_run == token]
+    if args.dry_run:
+        jobs = [
+            replace(j, is_followed=False) if j.record.detached_run == token else j for j in jobs
+        ]
     # Read the journal again: while Slurm was asked, a new run may have taken jobs over.
     latest_file = {
         e.record.id: e.journal.path
         for e in read_open_entries(read_journal_files(history.workspace))
     }
     open_jobs = [job for job in jobs if latest_file.get(job.record.id) == job.journal.path]
-    orphans = [job for job in open_jobs if not job.is_followed]
+    orphans = [job for job in open_jobs if job.journal.is_own and not job.is_followed]
     in_slurm = [job.record for job in orphans if job.record.phase in IN_SLURM]
     surviving = {record.id for record in _cancel_in_slurm(history, in_slurm, args)}
     if not in_slurm:
         print(
             "It had no job in Slurm."
-            if was_detached
+            if token
             else "Nothing to cancel: no earlier run has left a job in Slurm."
         )
     _say_what_is_left_alone(open_jobs)
@@ -142,7 +166,9 @@ def _cancel_all(history: History, args: argparse.Namespace) -> _Outcomes:
         "cancelled": [record for record in in_slurm if record.id not in surviving],
         "surviving": [record for record in in_slurm if record.id in surviving],
         "left_alone": [
-            j.record for j in open_jobs if j.is_followed or j.record.phase == Phase.SUCCEEDED
+            job.record
+            for job in open_jobs
+            if job.is_followed or not job.journal.is_own or job.record.phase == Phase.SUCCEEDED
         ],
     }
 
@@ -152,6 +178,9 @@ def _say_what_is_left_alone(open_jobs: Sequence[Job]) -> None:
         file, some = jobs[0].journal, count_of(len(jobs), "job")
         proof = "is running" if file.process.is_local else "was running less than two minutes ago"
         print(f"Left alone: {some} of Snakemake, {file.process}, which {proof}.")
+    unfollowed = (job for job in open_jobs if not job.is_followed and job.record.phase in IN_SLURM)
+    for jobs in _by_journal_file(job for job in unfollowed if not job.journal.is_own):
+        print(f"Left alone: {count_of(len(jobs), 'job')} of {user_name(jobs[0].journal.uid)}.")
     if count := sum(job.record.phase == Phase.SUCCEEDED for job in open_jobs):
         some = count_of(count, "job")
         print(f"Left alone: {some} that succeeded; the next run keeps the results.")

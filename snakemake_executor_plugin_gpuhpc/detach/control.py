@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
@@ -13,13 +14,21 @@ from ..placement.job_setup import Setup
 from ..scheduling.bash import script_lines
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sbatch import Outcome as SbatchOutcome
-from ..slurm.squeue import QueueRow
+from ..slurm.squeue import QueueRow, query_queue
+from ..slurm.states import PERMANENT_REASONS, is_permanent_reason
 from ..state.detached import DetachedRun, End, Outcome, Watch
 from ..state.process import DEAD_AFTER_SECONDS, Process
 from ..state.workspace import Workspace
 from .own_jobs import OwnJobs, live
 
 _PAUSE_SECONDS = 0.1
+_SECONDS_BEFORE_LOOKS = (0.5, 1.5, 3, 5)  # until Slurm's scheduler has seen the job
+# The last two are a spent allocation.
+_HOPELESS_REASONS = (*PERMANENT_REASONS, "PartitionInactive", "*Grp*Minutes", "*GrpWall*")
+
+
+class NoJobError(GpuhpcError):
+    """Slurm gives Snakemake no job. The run can still start on this host."""
 
 
 @dataclass(frozen=True)
@@ -66,14 +75,12 @@ def locate(run: DetachedRun, query: Callable[[], Sequence[QueueRow]]) -> Whereab
     return Whereabouts(run, watch=watch if is_watched else None)
 
 
-def refuse_if_active(workspace: Workspace) -> None:
-    if run := DetachedRun.latest(workspace):
-        where = locate(run, OwnJobs(run, Commands()).query)
-        if where.is_active:
-            raise GpuhpcError(
-                f"this folder has a detached run, whose Snakemake {where.place}. Follow it with "
-                "gpuhpc logs -f, or stop it and its jobs with gpuhpc cancel."
-            )
+def active_runs(workspace: Workspace, besides: DetachedRun | None = None) -> list[Whereabouts]:
+    """Find the user's detached runs that have not ended, with at most one squeue for a cluster."""
+    query = cache(partial(query_queue, Commands()))
+    runs = (run for run in DetachedRun.all_in(workspace) if run != besides)
+    found = (locate(run, partial(query, run.launch.cluster)) for run in runs)
+    return [where for where in found if where.is_active]
 
 
 def start(run: DetachedRun, setup: Setup) -> str | None:
@@ -83,6 +90,8 @@ def start(run: DetachedRun, setup: Setup) -> str | None:
         if run.launch.is_in_slurm:
             return _submit(run, f'{shlex.join(watchdog)} "$@"', setup)
         _spawn(run, watchdog)
+    except NoJobError:
+        raise
     except BaseException as error:
         run.write_end(End(Outcome.FAILED, f"could not start: {error or 'it was interrupted'}"))
         raise
@@ -113,15 +122,32 @@ def _submit(run: DetachedRun, command: str, setup: Setup) -> str:
     run.script.write_text(script, errors="surrogateescape")
     jobs = OwnJobs(run, Commands())
     answer = jobs.submit()
-    if answer.job_id:
-        return answer.job_id
-    if answer.outcome in (SbatchOutcome.LOST, SbatchOutcome.UNCLEAR) and (rows := jobs.query()):
-        return rows[0].job_id
-    raise GpuhpcError(
-        f"sbatch did not accept the job for Snakemake:\n{answer.text}\n"
-        f"Options: {shlex.join(run.launch.options)}\n"
-        "Change them with --detach-resources, or use --on-login-node."
-    )
+    if answer.job_id or answer.outcome in (SbatchOutcome.LOST, SbatchOutcome.UNCLEAR):
+        job = _first_look(jobs)
+        if job and job.state == "PENDING" and _can_never_start(job):
+            with ignoring(SlurmError):  # if the job does start, it does nothing
+                jobs.cancel()
+            raise NoJobError(f"Slurm would keep its job pending for {job.reason}")
+        if job_id := answer.job_id or (job and job.job_id):
+            return job_id
+    raise NoJobError(f"sbatch did not accept its job ({' '.join(answer.text.split())})")
+
+
+def _first_look(jobs: OwnJobs) -> QueueRow | None:
+    """Return the new job once it has started or has a reason to wait, or else as last seen."""
+    job = None
+    for seconds in _SECONDS_BEFORE_LOOKS:
+        time.sleep(seconds)
+        with ignoring(SlurmError):
+            job = next(iter(jobs.query()), None)
+        if job and (job.state != "PENDING" or job.reason):
+            break
+    return job
+
+
+def _can_never_start(job: QueueRow) -> bool:
+    # With a list of partitions, the reason may apply to only one of them.
+    return "," not in job.partition and is_permanent_reason(job.reason, _HOPELESS_REASONS)
 
 
 def _spawn(run: DetachedRun, argv: Sequence[str]) -> None:

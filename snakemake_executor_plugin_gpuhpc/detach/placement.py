@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..errors import RequestError
+from ..debug import ignoring
+from ..errors import GpuhpcError, RequestError
 from ..placement.place import Placement
 from ..resources.aliases import ROUTING_RESOURCES, is_read
 from ..resources.parse import read_request
@@ -40,10 +41,28 @@ def request_for_snakemake(defaults: Mapping[str, str], own: Mapping[str, Any]) -
     return request
 
 
-def place_snakemake(request: Request, site: Site, place: Placer) -> Place:
-    """Raise RequestError if the site has CPU routes, and none of them fits the request."""
+def place_snakemake(request: Request, usual: Request, site: Site, place: Placer) -> Place:
+    """Place the job. `usual` is the request without the user's own resources.
+
+    Raise RequestError only if those are why no route fits.
+    """
     if not site.cpu_routes:
         return Place(None, f"{site.name} has no route for CPU jobs")
+    try:
+        return _place(request, site, place)
+    except GpuhpcError as error:  # such as for an account that only CPU jobs need
+        if isinstance(error, RequestError) and request != usual and _fits(usual, place):
+            raise
+        return Place(None, f"no CPU job can be had for it ({error})")
+
+
+def _fits(request: Request, place: Placer) -> bool:
+    with ignoring(GpuhpcError):
+        return bool(place(request))
+    return False
+
+
+def _place(request: Request, site: Site, place: Placer) -> Place:
     placement = place(request)[0]
     route = site.cpu_routes.get(placement.route)
     if route and route.longest_minutes and not request.minutes:

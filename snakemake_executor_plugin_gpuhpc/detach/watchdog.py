@@ -20,7 +20,7 @@ from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..runner.environment import restart_count
 from ..runner.notices import say
-from ..runner.shared_files import LogFlusher
+from ..runner.shared_files import LogFlusher, is_gone
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.squeue import QueueRow
 from ..state.detached import DetachedRun, End, Outcome
@@ -63,7 +63,7 @@ class Watchdog:
         """Return the job's exit code."""
         signal.signal(signal.SIGTERM, self._note_termination)
         try:
-            if self._run.read_end():
+            if self._run.read_end() or self._is_given_up_job():
                 return 0
             end = self._take_over(predecessor)
         except _ReplacedError as error:
@@ -75,6 +75,10 @@ class Watchdog:
         with ignoring(OSError):
             self._run.write_watch(replace(self._watch, has_exited=True))
         return code
+
+    def _is_given_up_job(self) -> bool:
+        """Tell whether this job has started although the run has stayed on the login node."""
+        return not self._job_id and self._run.launch.token in os.environ.get("SLURM_JOB_NAME", "")
 
     def _note_termination(self, *_: object) -> None:
         self._is_terminated = True
@@ -163,6 +167,9 @@ class Watchdog:
         if watch.started is not None:
             files = (f for f in self._run.journal_files() if f.path.name > watch.journals_before)
             had_jobs = any("id" in line for file in files for line in file.lines())
+            with ignoring(OSError):
+                self._run.waiting_file.unlink()
+                had_jobs = True
             has_lasted = self._last_sign_of_life - watch.started > _HEALTHY_SECONDS
             is_good = had_jobs and (watch.was_interrupted or has_lasted)
             watch.bad_starts = 0 if is_good else watch.bad_starts + 1
@@ -212,7 +219,10 @@ class Watchdog:
             time.sleep(_TICK_SECONDS)
 
     def _must_stop(self) -> bool:
-        with ignoring(OSError):  # Snakemake itself stops if the folder is gone for good
+        # Nothing could show or cancel the run any more. With no journal, Snakemake itself stops.
+        if is_gone(self._run.folder) and not is_gone(self._run.workspace.journals):
+            raise GpuhpcError(f"{self._run.folder} was deleted. Its jobs stay in Slurm")
+        with ignoring(OSError):
             if (watch := self._run.read_watch()).process != self._watch.process:
                 raise _ReplacedError(f"Slurm job {watch.job_id} has taken over")
             if self._run.read_end():

@@ -4,7 +4,7 @@ A lock is a list of file names. We put one more name first, which no file has.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -13,24 +13,49 @@ from typing import Any, NamedTuple
 from snakemake.logging import logger
 
 from ..debug import ignoring
+from ..detach.control import Whereabouts, active_runs
 from ..errors import GpuhpcError
+from ..state.detached import DetachedRun, Files
 from ..state.journal import JournalFile, read_journal_files
 from ..state.process import Process
 from ..state.workspace import Workspace
+from .restart import all_input_keys, all_output_keys
 
 _PREFIX = "locked by gpuhpc: "
 
 
 class _Owner(NamedTuple):
     process: Process
-    is_detached: bool = False
+    detached_run: str | bool = ""  # its token; an earlier release wrote only whether it has one
+
+
+def files_of(dag: Any) -> Files:
+    return Files(list(all_input_keys(dag.jobs)), list(all_output_keys(dag.needrun_jobs())))
+
+
+def check_detached_runs(dag: Any, own: DetachedRun | None) -> list[Whereabouts]:
+    """Return the other detached runs. Raise if one uses this run's files.
+
+    A detached run keeps its files even while it has no Snakemake, and so no lock.
+    """
+    others = active_runs(Workspace.of(Path.cwd()), besides=own)
+    earlier = [where for where in others if not own or where.run.number < own.number]
+    files = files_of(dag) if earlier else Files([], [])
+    for where in (where for where in earlier if where.run.collides_with(files)):
+        which = f"--run {where.run.number}"
+        raise GpuhpcError(
+            f"this folder has a detached run that uses some of the same files, whose Snakemake "
+            f"{where.place}. Follow it with gpuhpc logs -f {which}, or stop it and its jobs with "
+            f"gpuhpc cancel {which}."
+        )
+    return others
 
 
 @contextmanager
-def lock(original: Any, persistence: Any, *, is_detached: bool) -> Iterator[None]:
+def lock(original: Any, persistence: Any, run: DetachedRun | None) -> Iterator[None]:
     """Stand in for Snakemake's `Persistence.lock`."""
-    clear_or_refuse(persistence)
-    name = _PREFIX + json.dumps(_Owner(Process.current(), is_detached))
+    clear_or_refuse(persistence, check_detached_runs(persistence.dag, run))
+    name = _PREFIX + json.dumps(_Owner(Process.current(), run.launch.token if run else ""))
     inputs, outputs = persistence.all_inputfiles, persistence.all_outputfiles
     persistence.all_inputfiles = lambda: chain([name], inputs())
     persistence.all_outputfiles = lambda: chain([name], outputs())
@@ -39,17 +64,17 @@ def lock(original: Any, persistence: Any, *, is_detached: bool) -> Iterator[None
         yield
 
 
-def clear_or_refuse(persistence: Any) -> None:
+def clear_or_refuse(persistence: Any, detached_runs: Collection[Whereabouts]) -> None:
     """Remove the locks of dead runs. Raise if another lock is in this run's way."""
     journals = read_journal_files(Workspace.of(Path.cwd()))
 
     def is_dead(owner: _Owner | None) -> bool:
         if not owner:
             return False
-        own = [file for file in journals if file.process == owner.process]
-        # No Snakemake starts while another one of a detached run is active.
-        if own or owner.is_detached:
+        if own := [file for file in journals if file.process == owner.process]:
             return not any(map(JournalFile.is_alive, own))
+        if owner.detached_run and not owner.process.is_local:
+            return all(where.run.launch.token != owner.detached_run for where in detached_runs)
         return not owner.process.is_alive(None)
 
     in_files = _owners_of_files(persistence, journals)
@@ -109,6 +134,6 @@ def _owners_in_database(persistence: Any) -> list[_Owner]:
 def _parse(name: str) -> _Owner | None:
     if name.startswith(_PREFIX):
         with ignoring(ValueError):
-            process, is_detached = json.loads(name.removeprefix(_PREFIX))
-            return _Owner(Process(*process), is_detached)
+            process, detached_run = json.loads(name.removeprefix(_PREFIX))
+            return _Owner(Process(*process), detached_run)
     return None

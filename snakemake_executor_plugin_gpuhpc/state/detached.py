@@ -26,7 +26,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Launch:
-    """What the user asked for. It never changes."""
+    """What the user asked for, and where it runs. It never changes once the run has started."""
 
     token: str  # random; it is in the names of the run's own Slurm jobs
     arguments: list[str]  # Snakemake's
@@ -39,6 +39,21 @@ class Launch:
     use_sacct: bool = True
     root_cancel_is_preemption: bool = False
     time: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Files:
+    """Digests of the paths that a run would have in Snakemake's lock."""
+
+    inputs: list[str]
+    outputs: list[str]
+
+    def collide_with(self, other: "Files") -> bool:
+        outputs = set(self.outputs)
+        return bool(
+            outputs.intersection((*other.inputs, *other.outputs))
+            or set(self.inputs).intersection(other.outputs)
+        )
 
 
 @dataclass
@@ -72,16 +87,25 @@ class DetachedRun:
     folder: Path
 
     @classmethod
-    def latest(cls, workspace: Workspace) -> "DetachedRun | None":
-        """Return the newest one. A run in the folder that this one was copied from is not ours."""
-        paths = sorted(workspace.detached.glob("*/launch.json"))
-        run = cls(paths[-1].parent) if paths else None
-        return run if run and run.launch.inode == workspace.workdir.stat().st_ino else None
+    def all_in(cls, workspace: Workspace) -> list["DetachedRun"]:
+        """Return the user's runs, the oldest first. Those of a copied folder do not count."""
+        folders = sorted(workspace.detached.glob("[0-9]" * 6))
+        runs = [cls(each) for each in folders if os.access(each / "launch.json", os.R_OK)]
+        return [run for run in runs if run.launch.inode == workspace.workdir.stat().st_ino]
 
     @classmethod
-    def next_in(cls, workspace: Workspace) -> "DetachedRun":
-        numbers = (int(path.name) for path in workspace.detached.glob("[0-9]" * 6))
-        return cls(workspace.detached / f"{max(numbers, default=0) + 1:06d}")
+    def create_in(cls, workspace: Workspace) -> "DetachedRun":
+        workspace.detached.mkdir(parents=True, exist_ok=True)
+        while True:
+            numbers = (int(path.name) for path in workspace.detached.glob("[0-9]" * 6))
+            folder = workspace.detached / f"{max(numbers, default=0) + 1:06d}"
+            with ignoring(FileExistsError):  # another run is starting
+                folder.mkdir(mode=0o700)  # arguments and config files may hold secrets
+                return cls(folder)
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.name)
 
     @property
     def workspace(self) -> Workspace:
@@ -106,6 +130,11 @@ class DetachedRun:
         return self.folder / "finished-jobs"
 
     @property
+    def waiting_file(self) -> Path:
+        """Exists if the last Snakemake has waited for jobs that it could not follow."""
+        return self.folder / "waiting"
+
+    @property
     def watch_file(self) -> Path:
         return self.folder / "watch.json"
 
@@ -116,6 +145,14 @@ class DetachedRun:
     def write_launch(self, launch: Launch) -> None:
         self.write_watch(Watch(Process.current()))
         _write(self.folder / "launch.json", launch)
+
+    def write_files(self, files: Files) -> None:
+        _write(self.folder / "files.json", files)
+
+    def collides_with(self, files: Files) -> bool:
+        """Tell whether it uses these files. A run of an earlier release may use any."""
+        path = self.folder / "files.json"
+        return not path.exists() or _read(path, Files).collide_with(files)
 
     def read_watch(self) -> Watch:
         return _read(self.watch_file, Watch)

@@ -59,7 +59,7 @@ def test_the_lock_of_an_ended_detached_run_on_another_host_is_cleared(tmp_path, 
     (tmp_path / "locks").mkdir()
     lock = tmp_path / "locks" / "0.output.lock"
     lock.write_text('locked by gpuhpc: [["node17", 7, 0.0], true]\nfirst\n')
-    clear_or_refuse(SimpleNamespace(path=tmp_path, locked=False))
+    clear_or_refuse(SimpleNamespace(path=tmp_path, locked=False), [])
     assert not lock.exists()
 
 

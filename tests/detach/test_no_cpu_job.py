@@ -1,0 +1,61 @@
+"""A detached run stays on the login node if it can have no CPU job, and says why."""
+
+import pytest
+from detaching import Detached
+from harness import LAB
+
+slow = pytest.mark.slow
+WORK = """
+    rule work:
+        output: touch("out")
+        resources: gpu=1
+        shell: "true"
+"""
+
+
+def stays_on_the_login_node(lab, why, *arguments):
+    lab.write(WORK)
+    run = Detached(lab, *arguments)
+    assert "Snakemake runs on this login node" in run.said and why in run.said
+    run.finish()
+    assert lab.has("out") and not run.run.launch.is_in_slurm
+    return run
+
+
+@pytest.mark.parametrize("own", [[], pytest.param(["--detach-resources=mem=1GB"], marks=slow)])
+def test_with_an_account_for_gpus_only(lab, own):
+    accounts = 'account: {pattern: "*-cpu"}\ngpu_account: {pattern: "*"}\n'
+    lab.site = lab.write(LAB.read_text() + accounts, "site.yaml")
+    run = stays_on_the_login_node(lab, "needs an account", "--mail=me@example.org", *own)
+    assert "expect no mail" in run.said
+
+
+def test_if_sbatch_refuses_the_job(lab):
+    stays_on_the_login_node(lab, "Invalid qos", "--detach-resources=qos=none")
+
+
+@slow
+def test_if_the_job_could_never_start(lab):
+    lab.cluster.run("sacctmgr", "-i", "add", "qos", "tiny", "MaxTRESPerJob=mem=1")
+    user = lab.cluster.run("id", "-un").strip()
+    lab.cluster.run("sacctmgr", "-i", "modify", "user", user, "set", "qos+=tiny")
+    try:
+        stays_on_the_login_node(
+            lab, "pending for QOSMaxMemoryPerJob", "--detach-resources=qos=tiny"
+        )
+    finally:
+        lab.cluster.run("sacctmgr", "-i", "modify", "user", user, "set", "qos-=tiny")
+
+
+@slow
+def test_a_job_that_arrives_after_it_was_given_up_does_nothing(lab):
+    late = lab.tools / "late"
+    lose = f'printf "%q " "$@" > {late}; echo "sbatch: error: Socket timed out" >&2; exit 1'
+    lab.wrap("sbatch", f"if [[ $* = *gpuhpc-run* && ! -e {late} ]]; then {lose}; fi")
+    lab.write(WORK.replace("true", "until [ -e go ]; do sleep 0.1; done"))
+    run = Detached(lab)
+    assert "on this login node" in run.said
+    job = lab.cluster.run("bash", "-c", f"sbatch {late.read_text()}").strip()
+    run.wait_for(lambda: lab.state(job) == "COMPLETED")
+    lab.touch("go")
+    assert run.finish().count("Snakemake starts") == 1
