@@ -274,7 +274,6 @@ def test_it_stays_on_the_login_node_where_the_site_needs_that(lab, key, why):
         pytest.param(["--detach-resources", "gpu=1"], "needs no GPU", marks=slow),
         pytest.param(["--detach-resources", "memory=8GB"], "is not a resource", marks=slow),
         pytest.param(["--detach-resources", "mem=16"], "too little", marks=slow),
-        pytest.param(["--detach-resources", "threads=9999"], "does not fit", marks=slow),
     ],
 )
 def test_mistakes_are_shown_at_the_terminal(lab, arguments, message):

@@ -1,8 +1,15 @@
 """A detached run stays on the login node if it can have no CPU job, and says why."""
 
+from functools import partial
+
 import pytest
 from detaching import Detached
 from harness import LAB
+
+from snakemake_executor_plugin_gpuhpc.detach.placement import place_snakemake, request_for_snakemake
+from snakemake_executor_plugin_gpuhpc.errors import RequestError
+from snakemake_executor_plugin_gpuhpc.placement.place import place
+from snakemake_executor_plugin_gpuhpc.site.load import load_site
 
 slow = pytest.mark.slow
 WORK = """
@@ -59,3 +66,17 @@ def test_a_job_that_arrives_after_it_was_given_up_does_nothing(lab):
     run.wait_for(lambda: lab.state(job) == "COMPLETED")
     lab.touch("go")
     assert run.finish().count("Snakemake starts") == 1
+
+
+def test_own_resources_that_fit_no_route_are_a_mistake_only_if_the_usual_ones_fit():
+    usual, large = (request_for_snakemake({}, own) for own in ({}, {"threads": 64}))
+    site = load_site(LAB)
+
+    def with_cores(most, request):
+        if request.threads > most:
+            raise RequestError("too many cores")
+        return place(request, site)
+
+    with pytest.raises(RequestError):
+        place_snakemake(large, usual, site, partial(with_cores, 8))
+    assert "too many" in place_snakemake(large, usual, site, partial(with_cores, 0)).why_login_node
