@@ -141,7 +141,7 @@ class Chaos:
         self.start()
 
     def lost_state(self) -> None:
-        """Delete .snakemake, and run again until the refusal ends, as its message says."""
+        """Delete .snakemake, and start a run, which first waits for the running jobs."""
         # Snakemake's metadata goes too, and with it all memory of an edit that is still to be run.
         if any(
             self.workflow.lines(result_of(p)) != self.whole(result_of(p)) for p in self.versions
@@ -150,11 +150,8 @@ class Chaos:
         self.stop()
         self.may_be_cancelled.update(self.cluster.run("squeue", "-hr", "-tPD,CG", "-o%i").split())
         shutil.rmtree(self.folder / ".snakemake", ignore_errors=True)
-        while True:
-            self.start()
-            wait_for(lambda: "Slurm job" in self.run.text or self.run.process.poll() is not None)
-            if "with no record" not in self.run.text:
-                break
+        self.start()
+        wait_for(lambda: "Slurm job" in self.run.text or self.run.process.poll() is not None)
         self.state_lost_at = time.time()
         self.unrecorded |= self.temp_files()
 

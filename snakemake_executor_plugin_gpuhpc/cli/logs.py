@@ -28,7 +28,7 @@ from ..runner.shared_files import refresh
 from ..state.logs import earlier_rule_logs
 from ..units import printable
 from .output import short_path, tell
-from .status import add_directory, add_job_name, open_history
+from .status import add_directory, add_job_name, add_run_number, open_history
 
 _PAUSE_SECONDS = 0.5
 _CHUNK_BYTES = 1 << 20
@@ -83,13 +83,20 @@ def _outlasting_stale_handles() -> Iterator[None]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_name(parser, required=False)
     add_directory(parser)
+    add_run_number(parser)
     parser.add_argument("-f", "--follow", action="store_true", help="print new lines as they come")
 
 
 def run(args: argparse.Namespace) -> int:
     history = open_history(args)
     if not args.job:
-        _print(partial(_of_snakemake, history), follow=args.follow, with_titles=False)
+        history.read_runs()
+        number = args.run_number
+        if number is None and history.detached:
+            number = history.detached.run.number
+            if history.detached_runs[1:]:
+                tell(f"this is the log of detached run {number}; --run chooses another")
+        _print(partial(_of_snakemake, history, number), follow=args.follow, with_titles=False)
         return 0
     job = find_job(history.read(), args.job, history.workspace.workdir).job
     if not _print(partial(_of_job, history, job), follow=args.follow, with_titles=True):
@@ -98,10 +105,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _of_snakemake(history: History) -> _Logs:
+def _of_snakemake(history: History, run_number: int | None) -> _Logs:
     history.read_runs()
-    if history.detached:
-        return _Logs([_Log(str(history.detached.run.log), "")], history.detached.is_active)
+    if run_number is not None:
+        where = history.detached_run(run_number)
+        return _Logs([_Log(str(where.run.log), "")], where.is_active)
     own_logs = sorted(history.workspace.root.parent.glob("log/*.snakemake.log"))
     if not own_logs:
         raise GpuhpcError("Snakemake has left no log in this folder. Name a job to see its log.")

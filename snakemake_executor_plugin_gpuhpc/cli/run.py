@@ -12,8 +12,9 @@ import argparse
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from ..placement.job_setup import Setup
 from ..placement.place import Placement
 from ..resources.request import Request
 from ..resources.values import constants
-from ..scheduling.earlier_jobs import refuse_any_snakemake
+from ..scheduling.earlier_jobs import refuse_second_snakemake
 from ..scheduling.factory import excluded_nodes
 from ..site.load import load_site
 from ..site.model import Site
@@ -37,8 +38,8 @@ from ..snakemake_adapter.command_line import for_our_executor, run_snakemake
 from ..snakemake_adapter.dag_preview import Preview
 from ..snakemake_adapter.preflight import check_run
 from ..snakemake_adapter.requests import RequestReader, with_defaults
-from ..snakemake_adapter.restart import find_unrecorded_jobs
 from ..snakemake_adapter.source_copies import SourceCopies
+from ..snakemake_adapter.waiting import JobsInTheWay
 from ..state.detached import DetachedRun, Launch
 from ..state.workspace import Workspace, new_token
 from .output import progress, short_path, tell
@@ -83,6 +84,7 @@ def run(args: argparse.Namespace) -> int:
 class _Checked:
     run: DetachedRun
     place: Place
+    has_company: bool  # another detached run is active
 
 
 def _detach(args: argparse.Namespace, arguments: list[str], preview: Preview) -> int:
@@ -98,25 +100,33 @@ def _detach(args: argparse.Namespace, arguments: list[str], preview: Preview) ->
         return 0
     run, (placement, why_login_node) = checked.run, checked.place
     is_in_slurm = not (why_login_node or args.on_login_node)
-    if placement and is_in_slurm and not has_local_cores:
-        added.append(f"--local-cores={placement.cores}")
+    cores = [f"--local-cores={placement.cores}"] if placement and not has_local_cores else []
     options = placement.sbatch_options(excluded_nodes(settings)) if placement else []
     launch = Launch(
         token=new_token(),
         arguments=[*added, *arguments],
         started_in=settings.started_in,
         inode=run.workspace.workdir.stat().st_ino,
-        is_in_slurm=is_in_slurm,
+        is_in_slurm=False,
         options=[option for option in options if not option.startswith("--mail-")],
         cluster=placement.cluster if placement else None,
-        mail=args.mail,
+        mail=args.mail if placement else None,
         use_sacct=site.accounting and not settings.squeue_only,
         root_cancel_is_preemption=site.root_cancel_is_preemption,
     )
-    run.write_launch(launch)
-    _print_next_steps(
-        run, control.start(run, placement.setup if placement else Setup()), why_login_node
-    )
+    job_id = None
+    if placement and is_in_slurm:
+        run.write_launch(replace(launch, is_in_slurm=True, arguments=[*cores, *launch.arguments]))
+        try:
+            job_id = control.start(run, placement.setup)
+        except control.NoJobError as error:
+            run, why_login_node, placement = DetachedRun(run.folder), str(error), None
+    if not job_id:
+        run.write_launch(launch)
+        control.start(run, Setup())
+    if args.mail and not placement:
+        tell("expect no mail: Slurm sends mail only about a job, and no CPU job can be had")
+    _print_next_steps(run, job_id, why_login_node, has_company=checked.has_company)
     return 0
 
 
@@ -125,11 +135,10 @@ def _check(
 ) -> _Checked | None:
     """Refuse what a run would refuse. Then make the run's folder, with copies of the workflow."""
     workspace = Workspace.of(Path.cwd())
-    run = DetachedRun.next_in(workspace)
-    control.refuse_if_active(workspace)
-    refuse_any_snakemake(workspace)
+    others, files = locks.check_detached_runs(workflow.dag, None), locks.files_of(workflow.dag)
+    refuse_second_snakemake(workspace, files.outputs)
     if preview.takes_lock:
-        locks.clear_or_refuse(workflow.persistence)
+        locks.clear_or_refuse(workflow.persistence, others)
     said: set[str] = set()
 
     def warn(message: str) -> None:
@@ -138,14 +147,21 @@ def _check(
             tell(message)
 
     requests = check_run(workflow, site, preview.settings, Commands(), warn)
-    if not len(workflow.dag):
-        return None
     settings = preview.settings
-    find_unrecorded_jobs(workflow.dag, site, Commands(), settings.poll_interval, warn)
+    in_the_way = JobsInTheWay(site, Commands(), settings.poll_interval, warn)
+    if shutil.which("sbatch"):
+        in_the_way.find(workflow.dag)
+    if in_the_way.any_in_slurm():
+        warn(in_the_way.describe())
+    elif not (len(workflow.dag) or in_the_way.lost):
+        return None
+    defaults = constants(preview.default_resources)
     own = read_pairs(args.detach_resources, "--detach-resources")
     try:
-        request = request_for_snakemake(constants(preview.default_resources), own)
-        place = place_snakemake(with_defaults(request, settings), site, requests.place)
+        request, usual = (request_for_snakemake(defaults, each) for each in (own, {}))
+        place = place_snakemake(
+            with_defaults(request, settings), with_defaults(usual, settings), site, requests.place
+        )
     except RequestError as error:
         if own:
             raise RequestError(f"--detach-resources: {error}") from None
@@ -156,18 +172,12 @@ def _check(
             *_local_rules_that_do_not_fit(workflow.dag, requests, request, place.placement),
         ):
             warn(f"Snakemake's own job: {note}")
-    if args.mail and not place.placement:
-        raise GpuhpcError(
-            f"Slurm sends mail only about a job, and {place.why_login_node}. Leave out --mail."
-        )
-    try:
-        run.folder.mkdir(mode=0o700, parents=True)  # arguments and config files may hold secrets
-    except FileExistsError:
-        raise GpuhpcError("another gpuhpc run --detach is starting in this folder.") from None
+    run = DetachedRun.create_in(workspace)
+    run.write_files(files)
     copies = SourceCopies(workflow, run.sources, run_patches.config_files())
     for job in workflow.dag.needrun_jobs():
         copies.add(job)
-    return _Checked(run, place)
+    return _Checked(run, place, has_company=bool(others))
 
 
 def _local_rules_that_do_not_fit(
@@ -188,7 +198,9 @@ def _local_rules_that_do_not_fit(
                 yield f"the local rule {rule} asks for more {names}; see --detach-resources"
 
 
-def _print_next_steps(run: DetachedRun, job_id: str | None, why_login_node: str) -> None:
+def _print_next_steps(
+    run: DetachedRun, job_id: str | None, why_login_node: str, *, has_company: bool
+) -> None:
     if job_id:
         print(f"Snakemake runs in Slurm job {job_id}. You can log out.")
     else:
@@ -198,5 +210,6 @@ def _print_next_steps(run: DetachedRun, job_id: str | None, why_login_node: str)
     workdir = run.workspace.workdir
     where = "" if workdir == Path(run.launch.started_in) else f" -d {shlex.quote(str(workdir))}"
     print(f"  gpuhpc status{where}    shows the jobs")
+    where += f" --run {run.number}" if has_company else ""
     print(f"  gpuhpc logs -f{where}   follows {short_path(str(run.log))}")
     print(f"  gpuhpc cancel{where}    stops the run and its jobs")

@@ -49,6 +49,16 @@ def add_job_name(parser: argparse.ArgumentParser, *, required: bool) -> None:
     )
 
 
+def add_run_number(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--run",
+        dest="run_number",
+        type=int,
+        metavar="NUMBER",
+        help="one of several detached runs, as gpuhpc status numbers them",
+    )
+
+
 def open_history(args: argparse.Namespace) -> History:
     return History(args.directory, lambda message: print(f"warning: {message}", file=sys.stderr))
 
@@ -101,6 +111,7 @@ def _as_json(statuses: Sequence[JobStatus], history: History, now: float) -> obj
         "time": round(now),
         "controllers": [str(file.process) for file in history.alive],
         "detached": history.detached and detached_as_json(history.detached),
+        "detached_runs": list(map(detached_as_json, history.detached_runs)),
         "total": {state: total[state] for state in State},
         "rules": [
             {"rule": rule, **{state: counts[state] for state in State}}
@@ -114,10 +125,11 @@ def _print_tables(
     statuses: Sequence[JobStatus], history: History, *, is_screen: bool, list_all: bool
 ) -> None:
     print(describe_runs(history))
-    if history.detached:
-        print(f"Its log: {short_path(str(history.detached.run.log))}")
+    for where in history.detached_runs:
+        which = f"Log of run {where.run.number}" if history.detached_runs[1:] else "Its log"
+        print(f"{which}: {short_path(str(where.run.log))}")
     orphans = sum(s.is_active and not s.has_controller for s in statuses)
-    if orphans and not history.has_detached_run:
+    if orphans and not history.active_detached_runs:
         print(
             f"An earlier run left {count_of(orphans, 'job')} in Slurm. Run Snakemake again "
             "to re-attach, or cancel with: gpuhpc cancel"

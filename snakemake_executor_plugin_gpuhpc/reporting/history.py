@@ -1,6 +1,7 @@
 """Read the journal's records and bring them up to date in memory. Nothing here changes a file."""
 
 import math
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -68,7 +69,7 @@ class History:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.workspace = Workspace.of(directory)
-        if not (self.workspace.journals.is_dir() or DetachedRun.latest(self.workspace)):
+        if not (self.workspace.journals.is_dir() or DetachedRun.all_in(self.workspace)):
             raise GpuhpcError(
                 f"no gpuhpc run has left a journal in {directory.absolute()}. Run this in the "
                 "workflow's working directory, or name that with --directory. If .snakemake was "
@@ -76,7 +77,9 @@ class History:
             )
         self.commands = Commands(timeout=_COMMAND_SECONDS)
         self.alive: list[JournalFile] = []
-        self.detached: Whereabouts | None = None  # if the latest run is a detached one
+        self.detached_runs: list[Whereabouts] = []  # those that lasted to the latest run's start
+        self._latest_start = 0.0
+        self._users = {os.getuid()}  # whose jobs squeue is asked for
         self.warn = warn
         self._clock = clock
         self._sizes: object = None
@@ -90,25 +93,41 @@ class History:
         self._node_tags: dict[str | None, dict[str, set[str]]] = {}
 
     @property
-    def has_detached_run(self) -> bool:
-        return bool(self.detached and self.detached.is_active)
+    def active_detached_runs(self) -> list[Whereabouts]:
+        return [where for where in self.detached_runs if where.is_active]
+
+    @property
+    def detached(self) -> Whereabouts | None:
+        """The newest detached run that is active, or else the newest of `detached_runs`."""
+        return next(reversed(self.active_detached_runs or self.detached_runs), None)
+
+    def detached_run(self, number: int) -> Whereabouts:
+        runs = {run.number: run for run in DetachedRun.all_in(self.workspace)}
+        if number not in runs:
+            numbers = ", ".join(map(str, runs)) or "none"
+            raise GpuhpcError(f"you have no detached run {number} in this folder, but: {numbers}.")
+        return self._locate(runs[number])
 
     @property
     def is_running(self) -> bool:
         """Whether a Snakemake runs, or a detached run will start one."""
-        return bool(self.alive) or self.has_detached_run
+        return bool(self.alive or self.active_detached_runs)
 
     def read_runs(self) -> list[JournalFile]:
-        """Update `alive` and `detached`, and return the journal's files."""
+        """Update `alive` and `detached_runs`, and return the journal's files."""
         self._read_at = self._clock()
-        run = DetachedRun.latest(self.workspace)
-        self.detached = self._locate(run) if run else None
+        runs = list(map(self._locate, DetachedRun.all_in(self.workspace)))
         files = read_journal_files(self.workspace)
         self.alive = [file for file in files if file.is_alive()]
-        if run and not self.has_detached_run:
-            others = (f for f in files if not f.header.keys() & {NOT_A_RUN, DETACHED_RUN})
-            if any(file.header["started"] > run.launch.time for file in others):
-                self.detached = None
+        others = (f for f in files if not f.header.keys() & {NOT_A_RUN, DETACHED_RUN})
+        starts = [*(f.header["started"] for f in others), *(w.run.launch.time for w in runs)]
+        self._latest_start = max(starts, default=0)
+        self.detached_runs = [
+            where
+            for where in runs
+            if where.is_active
+            or max(where.run.launch.time, where.end.time if where.end else 0) >= self._latest_start
+        ]
         return files
 
     def read(self) -> list[Job]:
@@ -118,16 +137,18 @@ class History:
             self._sizes, self._entries = sizes, read_entries(files)
         alive = {file.path for file in self.alive}
         latest_run = max((f.path.name for f in files if NOT_A_RUN not in f.header), default="")
-        token = self.detached.run.launch.token if self.detached else None
+        recent = {where.run.launch.token for where in self.detached_runs}
+        active = {where.run.launch.token for where in self.active_detached_runs}
         jobs = []
         for entry in self._entries:
             record, path = entry.record, entry.journal.path
-            is_recent = path in alive or path.name >= latest_run or record.detached_run == token
+            is_recent = path in alive or path.name >= latest_run or record.detached_run in recent
+            is_recent |= (entry.journal.footer or {}).get("ended", 0) > self._latest_start
             is_orphan = record.phase not in CLOSED or (path, record.id) in self._orphans
             if is_orphan and path not in alive:
                 record, is_recent = self._orphans.setdefault((path, record.id), record), True
             site = self._site(entry.journal)
-            has_run = path in alive or (self.has_detached_run and record.detached_run == token)
+            has_run = path in alive or record.detached_run in active
             jobs.append(Job(record, site, entry.journal, path in alive, is_recent, has_run))
         self._update([j for j in jobs if not j.is_followed and j.record.phase in IN_SLURM])
         return sorted(jobs, key=lambda job: job.record.created)
@@ -165,7 +186,7 @@ class History:
         last = self._queues.get(cluster)
         if not last or self._clock() >= last.time + self._interval:
             try:
-                last = _Queue(self._clock(), query_queue(commands, cluster))
+                last = _Queue(self._clock(), query_queue(commands, cluster, self._users))
             except SlurmError as error:
                 last = _Queue(self._clock(), error)
             self._queues[cluster] = last
@@ -174,7 +195,7 @@ class History:
         return last.answer
 
     def _locate(self, run: DetachedRun) -> Whereabouts:
-        if self.detached and self.detached.watch and not run.is_watched():
+        if any(w.run == run and w.watch for w in self.detached_runs) and not run.is_watched():
             self._queues.clear()  # an older answer does not show what follows that watchdog
         return locate(run, lambda: self._queue(self.commands, run.launch.cluster))
 
@@ -198,6 +219,9 @@ class History:
         return self._sites[file.path]
 
     def _update(self, orphans: list[Job]) -> None:
+        if users := {job.journal.uid for job in orphans} - self._users:
+            self._users |= users
+            self._queues.clear()
         for job in orphans:
             job.record.is_inherited = False  # or a failed job would show as one to submit again
         apply_unread_notices(self.workspace, [job.record for job in orphans])

@@ -4,13 +4,27 @@ import time
 
 from ..detach.control import Whereabouts
 from ..slurm.states import is_held_after_requeue
+from ..state.journal import DETACHED_RUN, JournalFile
 from .history import History
 from .status import describe_queued
 
 
 def describe_runs(history: History) -> str:
-    where = history.detached
-    processes = ", ".join(str(file.process) for file in history.alive)
+    """Return one line, or one for each run if there are several."""
+    runs = history.detached_runs
+    tokens = [where.run.launch.token for where in runs]
+    others = [file for file in history.alive if file.header.get(DETACHED_RUN) not in tokens]
+    if len(runs) + bool(others) < 2:
+        return _describe(history.detached, history.alive)
+    lines = [_describe(None, others)] if others else []
+    for where, token in zip(runs, tokens, strict=True):
+        own = [file for file in history.alive if file.header.get(DETACHED_RUN) == token]
+        lines.append(f"Detached run {where.run.number}: {_describe(where, own)}")
+    return "\n".join(lines)
+
+
+def _describe(where: Whereabouts | None, alive: list[JournalFile]) -> str:
+    processes = ", ".join(str(file.process) for file in alive)
     running = f"Snakemake is running: {processes}" if processes else "Snakemake is not running."
     if not where:
         return running
@@ -36,6 +50,7 @@ def detached_as_json(where: Whereabouts) -> dict[str, object]:
     state = "running" if where.watch else "waiting" if where.is_active else "stopped"
     job = where.watch or where.job
     return {
+        "run": where.run.number,
         "state": where.end.outcome if where.end else state,
         "job_id": job.job_id if job else None,
         "host": where.watch.process.host if where.watch else None,

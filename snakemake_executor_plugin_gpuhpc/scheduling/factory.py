@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -59,11 +59,12 @@ def build_supervisor(
     log: Log,
     on_crash: Callable[[Exception], None],
     is_stopping: Callable[[], bool],
+    detached_runs: Collection[str] = (),
 ) -> Supervisor:
     excluded = excluded_nodes(settings)
     workspace = writer.workspace
     interval = max(settings.poll_interval, site.min_poll_interval)
-    earlier_jobs = EarlierJobs(workspace, needed, writer.rerun_triggers)
+    earlier_jobs = EarlierJobs(workspace, needed, writer.rerun_triggers, detached_runs)
     schedule = PollSchedule(interval, site.min_poll_interval, time.monotonic())
     table = JobTable(JournalWriter(workspace, header), schedule, log)
     with table.transaction():

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -58,14 +58,17 @@ class Demand(NamedTuple):
         return dict(self.tres).get("node", 1)
 
 
-def query_queue(commands: Commands, cluster: str | None) -> list[QueueRow]:
-    return parse_queue(_squeue(commands, cluster, "all", _FIELDS))
+def query_queue(
+    commands: Commands, cluster: str | None, users: Iterable[int] | None = (os.getuid(),)
+) -> list[QueueRow]:
+    """Return the jobs of these users, or with None of all users."""
+    return parse_queue(_squeue(commands, cluster, users, "all", _FIELDS))
 
 
 def query_demands(commands: Commands, cluster: str | None) -> dict[str, Demand]:
     """Return the user's pending jobs by their ids."""
     demands = {}
-    for line in _squeue(commands, cluster, "pending", _DEMAND_FIELDS).splitlines():
+    for line in _squeue(commands, cluster, [os.getuid()], "pending", _DEMAND_FIELDS).splitlines():
         if len(cells := [cell.strip() for cell in line.split(_SEPARATOR)]) > len(_DEMAND_FIELDS):
             job_id, reason, account, qos, partition, limit, tres, *_ = cells
             minutes = parse_minutes(limit) if limit[:1].isdecimal() else 1
@@ -74,9 +77,16 @@ def query_demands(commands: Commands, cluster: str | None) -> dict[str, Demand]:
     return demands
 
 
-def _squeue(commands: Commands, cluster: str | None, states: str, names: Sequence[str]) -> str:
+def _squeue(
+    commands: Commands,
+    cluster: str | None,
+    users: Iterable[int] | None,
+    states: str,
+    names: Sequence[str],
+) -> str:
     fields = ",".join(f"{name}:{_SEPARATOR}" for name in names)
-    selection = [f"--user={os.getuid()}", "--all", f"--states={states}", "--array"]
+    whose = [f"--user={','.join(map(str, users))}"] if users else []
+    selection = [*whose, "--all", f"--states={states}", "--array"]
     argv = ["squeue", *cluster_option(cluster), *selection, "--noheader", f"--Format={fields}"]
     return commands.output(argv)
 

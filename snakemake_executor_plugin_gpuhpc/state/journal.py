@@ -41,6 +41,17 @@ class JournalFile:
         return Process.read(self.header)
 
     @cached_property
+    def uid(self) -> int:
+        """The user who wrote the file. Earlier releases did not record that."""
+        with ignoring(FileNotFoundError):
+            return int(self.header["uid"]) if "uid" in self.header else self.path.stat().st_uid
+        return os.getuid()
+
+    @property
+    def is_own(self) -> bool:
+        return self.uid == os.getuid()
+
+    @cached_property
     def origin(self) -> Workspace:
         """The workspace in which the file was written."""
         here = Workspace(self.path.parent.parent)

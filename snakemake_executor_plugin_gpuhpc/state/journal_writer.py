@@ -63,8 +63,8 @@ class JournalWriter:
                 if Path.cwd() != workdir:
                     what = f"{workdir} was renamed to {Path.cwd()}"
             raise GpuhpcError(
-                f"{what}, so this run stops. Its jobs stay in Slurm. To re-attach to them, run "
-                "the same command again."
+                f"{what}, so this run stops. Its jobs stay in Slurm. To collect their results and "
+                "go on, run the same command again."
             )
         if silence > DEAD_AFTER_SECONDS - HEARTBEAT_SECONDS:  # for example after Ctrl-Z
             for other in read_journal_files(self._workspace):
@@ -111,6 +111,7 @@ class JournalWriter:
             "started": time.time(),
             "folder": str(folder),
             "inode": self._workspace.workdir.stat().st_ino,
+            "uid": os.getuid(),
             **Process.current()._asdict(),
             **self._header,
         }
