@@ -65,7 +65,7 @@ class CheckpointBackup:
 
     def update(self, files: Files) -> None:
         """Take these files for the last whole checkpoint, unless one of them changes meanwhile."""
-        if files == self.files:
+        if files == self.files or not self._folder.is_dir():  # it was deleted or renamed
             return
         changed = {name for name in files if files[name] != self.files.get(name)}
         self._overwritten.update(

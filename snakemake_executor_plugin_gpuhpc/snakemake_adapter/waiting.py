@@ -62,7 +62,6 @@ class JobsInTheWay:
         started = list(filter(recovery.has_started, found.lost))
         recovery.fill_in_outputs(self.commands, started)
         self.lost = [r for r in started if recovery.is_working(r) or task_name(r) not in waited_for]
-        _mark_incomplete(dag, self.lost)
         recorded = other_users.recorded_jobs(workspace)
         self.of_others = _colliding(
             dag, [entry for entry in recorded if task_name(entry.record) not in waited_for]
@@ -131,20 +130,3 @@ def _colliding(dag: Any, entries: list[Entry]) -> list[Entry]:
         for entry in entries
         if used.intersection(entry.record.keys) or replaced.intersection(entry.record.inputs or ())
     ]
-
-
-def _mark_incomplete(dag: Any, lost: list[Record]) -> None:
-    """Mark the outputs of lost jobs, since Snakemake's marks may have been deleted too."""
-    job_of = {key: job for job in dag.jobs for key in keys_of([job])} if lost else {}
-    for record in lost:
-        jobs = {job_of[key] for key in record.keys if key in job_of}
-        # A job that succeeds removes the marks, unless it has ended and Slurm is late to say so.
-        if record.current.state != "COMPLETING" and not _was_accepted(dag, jobs):
-            for job in jobs:
-                job.register()
-
-
-def _was_accepted(dag: Any, jobs: set[Any]) -> bool:
-    """Tell whether the outputs of these jobs are up to date and have been used by later jobs."""
-    readers = {reader for job in jobs for reader in dag.depending[job] if reader.output} - jobs
-    return bool(readers) and not any(map(dag.needrun, jobs | readers))
