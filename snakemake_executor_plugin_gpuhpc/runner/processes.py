@@ -36,8 +36,19 @@ def with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process
 
 def foreground(shell: psutil.Process) -> list[psutil.Process]:
     """Return the processes that a shell waits for before it runs a trap."""
-    # A shell starts its background commands with QUIT ignored.
-    return with_descendants(c for c in children(shell) if not _in_mask(c, "SigIgn", signal.SIGQUIT))
+    return with_descendants(c for c in children(shell) if not _is_in_background(c))
+
+
+def _is_in_background(command: psutil.Process) -> bool:
+    if leads_group(command) and has_handler(command, signal.SIGUSR1):
+        return True  # under `set -m` nothing tells, and our signal might cut a save short
+    return _in_mask(command, "SigIgn", signal.SIGQUIT)  # as a shell starts background commands
+
+
+def leads_group(process: psutil.Process) -> bool:
+    with ignoring(OSError):
+        return os.getpgid(process.pid) == process.pid
+    return False
 
 
 def is_running(process: psutil.Process) -> bool:
@@ -48,6 +59,11 @@ def is_running(process: psutil.Process) -> bool:
 
 def has_handler(process: psutil.Process, number: signal.Signals) -> bool:
     return _in_mask(process, "SigCgt", number)
+
+
+def is_pending(process: psutil.Process, number: signal.Signals) -> bool:
+    """Tell whether the signal is waiting for this process, as it does while that is stopped."""
+    return _in_mask(process, "ShdPnd", number)
 
 
 def _in_mask(process: psutil.Process, mask: str, number: signal.Signals) -> bool:

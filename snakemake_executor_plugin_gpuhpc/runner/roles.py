@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..debug import ignoring
@@ -18,10 +18,12 @@ from .processes import (
     children,
     descendants,
     environment_of,
+    foreground,
     has_handler,
     read_of_each_thread,
     read_proc,
 )
+from .traps import Trap, find_trap
 
 CONTAINER_RUNTIMES = frozenset({"apptainer", "singularity"})
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
@@ -52,8 +54,7 @@ class Roles:
         self.sruns = list(sruns)  # their tasks are not our descendants
         self.launchers: list[psutil.Process] = []
         self.shells: list[psutil.Process] = []
-        # Each shell with a trap for the signal, and the processes that must end before it runs.
-        self.traps: dict[psutil.Process, list[psutil.Process]] = {}
+        self.traps: dict[psutil.Process, Trap] = {}  # by shell
         # The shells above a process that saves. Any other shell may be feeding it its data.
         self.waiting_shells: list[psutil.Process] = []
 
@@ -75,16 +76,23 @@ class Roles:
         self.waiting_shells += other.waiting_shells
 
 
-def find_roles(roots: Iterable[psutil.Process], number: signal.Signals) -> Roles:
-    """Classify these processes and their descendants by what the signal means to them."""
+def find_roles(
+    roots: Iterable[psutil.Process], number: signal.Signals, others: Sequence[signal.Signals] = ()
+) -> Roles:
+    """Classify these processes and their descendants by what the signal means to them.
+
+    A shell that has no trap for the signal may have one for any of the `others`.
+    """
     roles = Roles()
     for process in roots:
         with ignoring(psutil.Error):  # it has just ended
-            roles.add(_roles_in_tree(process, number))
+            roles.add(_roles_in_tree(process, number, others))
     return roles
 
 
-def _roles_in_tree(process: psutil.Process, number: signal.Signals) -> Roles:
+def _roles_in_tree(
+    process: psutil.Process, number: signal.Signals, others: Sequence[signal.Signals]
+) -> Roles:
     name = process.name()
     if name == "srun":
         return Roles(sruns=[process])
@@ -94,18 +102,28 @@ def _roles_in_tree(process: psutil.Process, number: signal.Signals) -> Roles:
     may_train = handles_signal and not (is_shell or is_helper or name in _LAUNCHERS)
     if may_train and not _acts_as_launcher(process):
         return _roles_of_trainer(process, number)
-    below = find_roles(children(process), number)
+    below = find_roles(children(process), number, others)
     if may_train and not below.saving:  # what it has launched is only a tool
         return _roles_of_trainer(process, number)
     if is_shell:
         below.shells.append(process)
-        if handles_signal:
-            below.traps[process] = below.saving
+        if trap := find_trap(process, [number, *others]):
+            runs_first = _runs_first(process, trap, below, number)
+            below.traps[process] = trap._replace(savers=below.saving, runs_first=runs_first)
         if below.saving:
             below.waiting_shells.append(process)
     elif may_train or name in _LAUNCHERS:
         below.launchers.append(process)
     return below
+
+
+def _runs_first(shell: psutil.Process, trap: Trap, below: Roles, number: signal.Signals) -> bool:
+    """Tell whether the trap decides how the trainers below it are warned, as under plain sbatch."""
+    # A rule that names another signal has no use for TERM but to clean up.
+    cleans_up = trap.is_only_for_exit or trap.signal == signal.SIGTERM != number
+    if cleans_up or below.sruns or below.launchers or below.traps or not below.trainers:
+        return False
+    return set(below.trainers).isdisjoint(foreground(shell))
 
 
 def _roles_of_trainer(process: psutil.Process, number: signal.Signals) -> Roles:

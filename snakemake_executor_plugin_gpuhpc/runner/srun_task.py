@@ -114,7 +114,7 @@ def run_task(
         command.wait_for_save(roles)
         # The other nodes' ranks may still be saving, and need this node's launcher for it.
         command.kill(spare=roles.launchers if roles.trainers else ())
-        if roles.trainers and command.exit_codes[command.pid] == -signal.SIGKILL:
+        if (roles.trainers or roles.traps) and command.exit_codes[command.pid] == -signal.SIGKILL:
             # We killed the shell around the trainer. If this task failed, srun might kill the
             # others while they save. So exit with 0, and tell the batch script the truth by file.
             warned_file.touch()

@@ -12,19 +12,30 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NoReturn
 
 from ..debug import ignoring
 from .late_import import psutil
-from .processes import children, foreground, is_running, with_descendants
+from .processes import (
+    children,
+    foreground,
+    is_pending,
+    is_running,
+    leads_group,
+    status_field,
+    with_descendants,
+)
 from .roles import Roles, find_roles
 from .signal_filter import SignalFilter, kernel_allows_ptrace, slurm_signals_every_process
+from .traps import Trap, may_pass_signal_on
 
 _WARNING_SIGNALS = {signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT, signal.SIGHUP}
 _SIGNAL_SPREAD_SECONDS = 0.3  # for a signal from Slurm to reach all of a job's processes
 _SLOW_SPREAD_SECONDS = 3  # the same on a busy node, if Slurm is known to signal them all
 _LEFTOVER_SECONDS = 2  # for the other processes to end after the save, such as a tee that flushes
+_TRAP_SECONDS = 3  # for a trap to signal the trainers, after which we do
+_PAUSE_SECONDS = 1  # for a process to stop, or to turn out to be in the background
 _POLL_SECONDS = 0.05
 _MIN_SCAN_SECONDS, _MAX_SCAN_SECONDS = 0.2, 5  # between two searches for processes to trace
 _PR_SET_CHILD_SUBREAPER = 36
@@ -101,32 +112,36 @@ class SupervisedCommand:
         self._send_past_filter(targets, number)
 
     def warn(self) -> Roles:
-        """Send the checkpoint signal to each trainer once. Pass the result to `wait_for_save`."""
-        roles = find_roles(self._roots(), self._signal)
+        """Warn each trainer that no trap is to warn. Pass the result to `wait_for_save`."""
+        roles = find_roles(self._roots(), self._signal, [*self.signals, signal.SIGTERM])
         # Pause the shells. A shell that continued would run the rule's next command. A shell that
         # died would take its container, or its launcher's other ranks, with it.
         _send(roles.shells_to_pause, signal.SIGSTOP)
         self._warned.update(self._signalled_by_slurm(roles))
-        self._warn_once(roles.trainers if roles.saving else self._processes())
+        left_to_traps = {each for trap in self._first_traps(roles).values() for each in trap.savers}
+        targets = set(roles.trainers) - left_to_traps if roles.saving else self._processes()
+        self._warn_once(targets, self._signal)
         return roles
 
     def wait_for_save(self, roles: Roles, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """Wait until the warned processes have ended, and then kill the paused shells.
+        """Run the traps, wait until the warned processes have ended, and kill the paused shells.
 
         There is no timeout, since Slurm sends KILL when the grace time or the time limit ends.
         """
         traps, paused = dict(roles.traps), set(roles.shells_to_pause)
+        if first := self._first_traps(roles):
+            paused.difference_update(first)
+            self._run_traps(first, meanwhile)
 
         def has_saved() -> bool:
             meanwhile()
-            for shell, savers_below in list(traps.items()):
-                if not any(map(is_running, savers_below)):  # now the shell may run its trap
-                    del traps[shell]
-                    if shell not in self._warned:  # otherwise its children may belong to the trap
-                        self._warn_once([shell, *foreground(shell)])
-                    resumed = paused.intersection(with_descendants([shell]))
-                    _send(resumed, signal.SIGCONT)
-                    paused.difference_update(resumed)
+            ready = [s for s, trap in traps.items() if not any(map(is_running, trap.savers))]
+            due = {shell: traps.pop(shell) for shell in ready}
+            # The children of a shell that has been warned may belong to its trap.
+            self._run_traps({s: due[s] for s in due if s not in self._warned}, meanwhile)
+            resumed = paused.intersection(with_descendants(due))
+            _send(resumed, signal.SIGCONT)
+            paused.difference_update(resumed)
             _send(filter(_is_awake, paused), signal.SIGSTOP)  # Slurm sends CONT before its TERM
             return not any(map(is_running, roles.saving))
 
@@ -142,6 +157,61 @@ class SupervisedCommand:
             return self.has_ended and not any(map(is_running, spare))
 
         self.wait(has_ended)
+
+    def _first_traps(self, roles: Roles) -> dict[psutil.Process, Trap]:
+        return {s: t for s, t in roles.traps.items() if t.runs_first and s not in self._warned}
+
+    def _run_traps(
+        self, traps: Mapping[psutil.Process, Trap], meanwhile: Callable[[], None]
+    ) -> None:
+        """Signal these shells, and then those of their programs that the traps do not signal.
+
+        The programs are paused meanwhile, so that a signal from a trap stays pending and shows.
+        """
+        if not traps:
+            return
+        trainers = {shell: list(filter(is_running, trap.savers)) for shell, trap in traps.items()}
+        in_front = {shell: foreground(shell) for shell in traps}
+        # A background command that handles QUIT, as Apptainer does, is among these too.
+        unsure = {
+            s: [] if traps[s].is_only_for_exit else _may_be_paused(in_front[s]) for s in traps
+        }
+        held = [each for shell in traps for each in (*trainers[shell], *unsure[shell])]
+
+        def wait_for_signal(
+            programs: Mapping[psutil.Process, list[psutil.Process]], seconds: float
+        ) -> None:
+            def is_over() -> bool:
+                meanwhile()
+                return all(has_passed_on(s) or not (programs[s] and is_running(s)) for s in traps)
+
+            self.wait(is_over, seconds)
+
+        def has_passed_on(shell: psutil.Process) -> bool:
+            return any(map(self._pending_signals, (*trainers[shell], *unsure[shell])))
+
+        if held and self._filter:  # or a signal that Slurm is still sending would stay pending too
+            self.wait(lambda: self._canary.pid in self.exit_codes, _SIGNAL_SPREAD_SECONDS)
+        _send(held, signal.SIGSTOP)
+        self.wait(lambda: not any(map(_is_awake, held)), _PAUSE_SECONDS)
+        for shell, trap in traps.items():
+            self._warn_once([shell], trap.signal)
+        _send(traps, signal.SIGCONT)
+        wait_for_signal(unsure, _PAUSE_SECONDS)
+        for shell, trap in traps.items():
+            if not has_passed_on(shell):  # a shell runs no trap until its foreground command ends
+                self._warn_once(in_front[shell], trap.signal)
+            _send(in_front[shell], signal.SIGCONT)
+        wait_for_signal(trainers, _TRAP_SECONDS)
+        waiting = [each for shell in traps for each in trainers[shell]]
+        self.wait(lambda: all(map(self._pending_signals, waiting)), _SIGNAL_SPREAD_SECONDS)
+        # If a trap has sent the checkpoint signal itself, ours merges with that one.
+        told = with_descendants(p for p in waiting if self._pending_signals(p) - {self._signal})
+        self._warn_once(set(waiting).difference(told), self._signal)
+        _send(waiting, signal.SIGCONT)
+
+    def _pending_signals(self, process: psutil.Process) -> set[signal.Signals]:
+        return {each for each in (*_WARNING_SIGNALS, self._signal) if is_pending(process, each)}
 
     def _processes(self) -> list[psutil.Process]:
         return with_descendants(self._roots())
@@ -178,11 +248,13 @@ class SupervisedCommand:
         if not self._filter:
             self._next_scan = math.inf
             return
-        roles = find_roles(roots, self._signal)
-        # A trap for TERM needs no filter: Slurm's own signal does what we would do.
-        traps = set(roles.traps if self._signal != signal.SIGTERM else ())
-        if roles.trainers or traps:
+        roles = find_roles(roots, self._signal, [signal.SIGTERM])
+        is_term = self._signal == signal.SIGTERM
+        traps = {s for s, trap in roles.traps.items() if not (is_term and trap.is_only_for_exit)}
+        # A trap that saves by itself needs no filter for TERM: Slurm's signal does what ours would.
+        if roles.trainers or any(not is_term or may_pass_signal_on(shell) for shell in traps):
             # A shell's next command may be setuid, and would get no privileges if it were traced.
+            # But under `set -e`, a command that Slurm kills would end the shell before its trap.
             self._filter.attach(self._processes(), without_forks=set(roles.shells) - traps)
         now = time.monotonic()
         interval = (now - self._started_at) / 100  # so at most 1% of the work is unprotected
@@ -204,8 +276,8 @@ class SupervisedCommand:
         self._next_scan = next_scan
         return untraced if self.exit_codes.get(self._canary.pid) == -self._signal else []
 
-    def _warn_once(self, targets: Collection[psutil.Process]) -> None:
-        self._send_past_filter(set(targets) - self._warned, self._signal)
+    def _warn_once(self, targets: Collection[psutil.Process], number: signal.Signals) -> None:
+        self._send_past_filter(set(targets) - self._warned, number)
         self._warned.update(targets)
 
     def _send_past_filter(self, targets: Iterable[psutil.Process], number: signal.Signals) -> None:
@@ -216,6 +288,11 @@ class SupervisedCommand:
 
     def _is_traced(self, process: psutil.Process) -> bool:
         return self._filter is not None and self._filter.is_attached(process)
+
+
+def _may_be_paused(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+    """Leave out `sleep`, and a command under `set -m`, whose pause would let its shell go on."""
+    return [p for p in processes if status_field(p.pid, "Name") != "sleep" and not leads_group(p)]
 
 
 def _is_awake(process: psutil.Process) -> bool:
