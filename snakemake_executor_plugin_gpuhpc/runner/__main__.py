@@ -22,6 +22,7 @@ from .requeue import Requeuer
 from .save_watch import SaveWatch
 from .scratch import using_scratch
 from .shared_files import LogFlusher, refresh
+from .slice_timer import SliceTimer
 from .srun_task import srun_environment
 from .task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, DirectJob, Packing, Task
 
@@ -109,7 +110,8 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     started_at = time.time()
     if task.direct:
         os.chdir(task.direct.workdir)
-    batch = Batch(task, began + budget.warn_after if budget.warn_after else None)
+    timer = SliceTimer(began, budget.warn_after, task.slice_seconds) if budget.warn_after else None
+    batch = Batch(task, timer)
     logs = LogFlusher([task.log, *task.rule_logs])
 
     def meanwhile() -> None:
@@ -134,23 +136,24 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     ownership.clear_shadow_folders(remove=bool(warning))
     if task.direct:
         code = _conclude(task, task.direct, code, started_at, was_warned=bool(warning))
-    saving = {}
+    details = {}
     if warning:
         watch = watch or SaveWatch(folders)
-        saving = watch.status()
-        wrote = saving.get("saved_file", "nothing to $GPUHPC_CHECKPOINT_DIR")
+        details = watch.status()
+        wrote = details.get("saved_file", "nothing to $GPUHPC_CHECKPOINT_DIR")
         say(f"the program saved {wrote} after the warning")
         progress.unmark_recently_finished(task, watch.warned_at)
         if code == 0 or not task.keep_incomplete:
             _remove_outputs(task)
         code = EXIT_SLICE_ENDED if warning == "slice" else EXIT_INTERRUPTED
-    elif code == EXIT_SLICE_ENDED:
-        code = 1  # the program's own code must not be mistaken for the end of a slice
+    elif code == EXIT_SLICE_ENDED or (code == EXIT_INTERRUPTED and PACK_SLOT in os.environ):
+        # The run, or the pack, would take the program's own code for ours.
+        details["program_exit_code"], code = code, 1
     elif code == 0:
         with ignoring(OSError):
             task.mark_done()
             task.path.with_suffix(".log").unlink(missing_ok=True)  # an array's link to the log
-    notices.send("exit", exit_code=code, warning=warning, usage=usage, **saving)
+    notices.send("exit", exit_code=code, warning=warning, usage=usage, **details)
     for checkpoint_dir in folders:
         checkpoints.tidy(checkpoint_dir, succeeded=code == 0)
     ownership.release()

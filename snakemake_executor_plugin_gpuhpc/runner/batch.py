@@ -8,7 +8,6 @@ has saved its checkpoint.
 import os
 import signal
 import subprocess
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
@@ -19,6 +18,7 @@ from .environment import PACK_SLOT, own_job_id
 from .quick_exit import run_and_exit
 from .requeue import query_own_state
 from .sentinel import Sentinel
+from .slice_timer import SliceTimer
 from .srun_task import warned_step_file
 from .supervised_command import SupervisedCommand
 from .task import Task
@@ -28,18 +28,16 @@ from .usage import UsageMeter
 StopWarning = Literal["signal", "grace", "slice", ""]
 
 _POLL_SECONDS, _POLL_SECONDS_WITH_DEADLINE = 2, 0.5
-_SUSPENSION_SECONDS = 5  # a longer gap between two polls means that the job was suspended
 _SQUEUE_TIMEOUT_SECONDS = 2
 
 
 class Batch:
     """The job's child process, with the helpers that measure it and listen for grace time."""
 
-    def __init__(self, task: Task, deadline: float | None) -> None:
-        """Start the processes. `deadline` is the monotonic time of the time slice's warning."""
+    def __init__(self, task: Task, timer: SliceTimer | None) -> None:
+        """Start the processes. Only a job with time slices has a `timer`."""
         self._task = task
-        self._deadline = deadline
-        self._last_poll = time.monotonic()
+        self._timer = timer
         self._signal = signal.Signals[f"SIG{task.checkpoint_signal}"]
         run = partial(direct.run, task, task.direct) if task.direct else partial(inner.run, task)
         self._command = SupervisedCommand(
@@ -75,7 +73,7 @@ class Batch:
 
         self._command.wait(
             is_over,
-            poll_seconds=_POLL_SECONDS_WITH_DEADLINE if self._deadline else _POLL_SECONDS,
+            poll_seconds=_POLL_SECONDS_WITH_DEADLINE if self._timer else _POLL_SECONDS,
             descriptors=lambda: self._sentinel.descriptors() if self._sentinel else [],
         )
 
@@ -123,18 +121,9 @@ class Batch:
             self._warning = "signal"
         elif self._sentinel and self._sentinel.was_warned():
             self._warning = "grace"
-        elif not command.has_ended and self._is_slice_over():
+        elif not command.has_ended and self._timer and self._timer.is_due():
             self._warning = "slice"
         return self._warning
-
-    def _is_slice_over(self) -> bool:
-        if self._deadline is None:
-            return False
-        now = time.monotonic()
-        if now - self._last_poll > _SUSPENSION_SECONDS:
-            self._deadline += now - self._last_poll  # Slurm's clock stops while a job is suspended
-        self._last_poll = now
-        return now >= self._deadline
 
 
 def _was_cancelled() -> bool:

@@ -33,7 +33,7 @@ class OwnState(NamedTuple):
 def query_own_state(timeout: float) -> OwnState | None:
     argv = ["squeue", "--noheader", "--states=all", "--jobs", own_job_id(os.environ)]
     argv.append("--Format=State:|,RestartCnt:|,PreemptTime:|,Reason:|")
-    match _output_of(argv, timeout).split("|")[:4]:
+    match output_of(argv, timeout).split("|")[:4]:
         case [state, restarts, preempt_time, reason]:
             is_requeued = restarts != str(restart_count(os.environ))
             is_preempted = preempt_time[:1].isdecimal()
@@ -90,15 +90,16 @@ class Requeuer:
             return
         # squeue does not show a cancellation that came during the grace time.
         sacct = ["sacct", "-X", "-n", "-P", "--format=State", "--jobs", job_id]
-        if state.is_ending and "CANCELLED" in _output_of(sacct, _UNREAD_SECONDS):
+        if state.is_ending and "CANCELLED" in output_of(sacct, _UNREAD_SECONDS):
             return
         say("no Snakemake is running, so the job requeues itself")
-        _output_of(["scontrol", "requeue", job_id], _COMMAND_SECONDS)
+        output_of(["scontrol", "requeue", job_id], _COMMAND_SECONDS)
 
 
-def _output_of(argv: list[str], timeout: float) -> str:
+def output_of(argv: list[str], timeout: float) -> str:
     """Run a Slurm command. Its errors go to the job's log."""
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SACCT_"))}
+    variables["SLURM_TIME_FORMAT"] = "%s"
     with ignoring(OSError, subprocess.SubprocessError):
         return subprocess.run(
             argv, env=variables, stdout=subprocess.PIPE, text=True, timeout=timeout
