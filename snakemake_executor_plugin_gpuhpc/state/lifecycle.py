@@ -202,6 +202,7 @@ def apply_notice(record: Record, notice: Notice, now: float) -> list[Action]:
             submission.reason = ""
     elif notice.kind is NoticeType.EXIT:
         run.end, run.exit_code, run.usage = notice.time, notice.exit_code, dict(notice.usage)
+        run.program_exit_code = notice.program_exit_code
     is_clean_exit = run.exit_code == 0 and not run.warning
     actions += _count_requeues(record, notice.restart, now)
     if is_clean_exit and not is_being_cancelled(record):
@@ -475,7 +476,7 @@ def _handle_ended_job(
     by = f" by user {latest.cancelled_by}" if latest and latest.cancelled_by else ""
     node = f" on {run.node}" if run.node else ""
     record.end_state = state
-    record.reason = f"ended as {state}{by}{node} with exit code {status}"
+    record.reason = f"ended as {state}{by}{node} with exit code {run.program_exit_code or status}"
     record.reason += f" (signal {signal})" if signal not in ("", "0") else ""
     record.reason += ", after a signal" if run.warning and state == "FAILED" else ""
     if record.current.pack_size and run.exit_code is None:

@@ -36,6 +36,7 @@ class Notice:
     partition: str = ""
     warning: StopWarning = StopWarning.NONE
     exit_code: int | None = None
+    program_exit_code: int | None = None
     usage: Mapping[str, Any] = field(default_factory=dict)
     saved: bool | None = None
     saved_file: str = ""

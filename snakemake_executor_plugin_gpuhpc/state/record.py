@@ -71,6 +71,7 @@ class Run:
     state: str = ""  # Slurm's, once it has been seen
     warning: StopWarning = StopWarning.NONE
     exit_code: int | None = None  # from the job's exit notice
+    program_exit_code: int | None = None  # if it was one of gpuhpc's own, and so became 1
     outcome: RunOutcome = RunOutcome.NONE
     usage: dict[str, Any] = field(default_factory=dict)
     saved: bool | None = None  # whether it wrote a checkpoint after the warning; None if unknown
