@@ -2,16 +2,21 @@
 
 import math
 import os
-import shutil
 import signal
 import sys
 import time
-from contextlib import AbstractContextManager, chdir, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
-from . import checkpoints, direct, interactive, late_writes, outputs, progress, unfinished
+from . import (
+    checkpoints,
+    interactive,
+    job_files,
+    late_writes,
+    progress,
+)
 from .batch import Batch
 from .budget import Budget
 from .environment import PACK_SLOT, job_environment
@@ -25,7 +30,7 @@ from .scratch import using_scratch
 from .shared_files import LogFlusher, refresh
 from .slice_timer import SliceTimer
 from .srun_task import srun_environment
-from .task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, DirectJob, Packing, Task
+from .task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Packing, Task
 
 _SECONDS_BETWEEN_LOOKS = 1
 
@@ -95,7 +100,7 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     refresh(task.files())
     ownership.clear_shadow_folders(remove=True)
     try:
-        task = _begin(task, notices)
+        task = job_files.begin(task, notices)
     except OSError as error:
         say(f"{error.filename} cannot be written: {error.strerror}")
         notices.send("exit", exit_code=1)
@@ -104,7 +109,7 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     folders = [Path(member.checkpoint_dir) for member in task.members]
     starts = task.earlier_starts + notices.restart
     starts = starts or int(any(map(os.listdir, folders)))  # from a run before this one
-    _keep_rule_logs(task, starts)
+    job_files.keep_rule_logs(task, starts)
     os.environ.update(job_environment(task, starts, os.environ))
     os.environ.update(srun_environment(task, os.environ))
     now = time.strftime("%Y-%m-%d %H:%M:%S")
@@ -141,13 +146,10 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     code, usage = batch.finish()
     warning = batch.warning  # read once, since a later signal must change nothing
     if code == 0 and not warning and ownership.was_disturbed():
-        say(
-            "an old copy of the job has woken up and may have written its outputs, so it runs again"
-        )
         _start_again(task, start_in, began)
     ownership.clear_shadow_folders(remove=bool(warning))
     if task.direct:
-        code = _conclude(task, task.direct, code, started_at, was_warned=bool(warning))
+        code = job_files.conclude(task, task.direct, code, started_at, was_warned=bool(warning))
     details = {}
     if warning:
         watch = watch or backups.watch_warned_save()
@@ -156,7 +158,7 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
         say(f"the program saved {wrote} after the warning")
         progress.unmark_recently_finished(task, watch.warned_at)
         if code == 0 or not task.keep_incomplete:
-            _remove_outputs(task)
+            job_files.remove_unfinished_outputs(task)
         code = EXIT_SLICE_ENDED if warning == "slice" else EXIT_INTERRUPTED
     elif code == EXIT_SLICE_ENDED or (code == EXIT_INTERRUPTED and PACK_SLOT in os.environ):
         # The run, or the pack, would take the program's own code for ours.
@@ -166,7 +168,7 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
             task.mark_done()
             task.path.with_suffix(".log").unlink(missing_ok=True)  # an array's link to the log
         late_writes.keep_spares(task, ownership)
-    _settle_outputs(task, succeeded=code == 0)
+    job_files.end(task, succeeded=code == 0)
     for saves in backups.saves if code else ():
         if saves.is_whole(code, has_saved_after_warning=bool(details.get("saved"))):
             checkpoints.mark_whole(saves.folder)
@@ -180,56 +182,11 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     return code
 
 
-def _begin(task: Task, notices: Notices) -> Task:
-    """Make the outputs and checkpoints ready, and return the task with its checkpoint folders."""
-    to_run = progress.unfinished(task)
-    with chdir(task.workdir):
-        for member in to_run:
-            unfinished.begin(member.written, member.updated)
-        members = [checkpoints.begin(task, member, notices) for member in task.members]
-    return task._replace(members=members)
-
-
-def _settle_outputs(task: Task, *, succeeded: bool) -> None:
-    """Undo the updates of unfinished members, and stop recording outputs that are whole or gone."""
-    not_done = [] if succeeded else progress.unfinished(task)
-    with ignoring(OSError), chdir(task.workdir):
-        for member in task.members:
-            if member in not_done:
-                unfinished.undo_updates(member.updated)
-            unfinished.forget(
-                path
-                for path in member.written
-                if member not in not_done or not os.path.lexists(path)
-            )
-
-
 def _start_again(task: Task, folder: str, began: float) -> None:
+    say("an old copy of the job has woken up and may have written its outputs, so it runs again")
     os.chdir(folder)
     arguments = [str(task.path.parent), task.path.stem, str(int(time.monotonic() - began))]
     os.execv(sys.executable, [sys.executable, "-m", str(__package__), *arguments])
-
-
-def _keep_rule_logs(task: Task, starts: int) -> None:
-    """Copy the `log:` files of the last start, which this one replaces, for `gpuhpc logs`."""
-    for number, path in enumerate(task.rule_logs if starts else ()):
-        with ignoring(OSError):
-            if os.path.isfile(path):
-                shutil.copyfile(path, private(f"{task.log}.{starts}.{number}"))
-
-
-def _conclude(task: Task, job: DirectJob, code: int, started_at: float, *, was_warned: bool) -> int:
-    """Accept or remove a direct job's outputs, now that it is known whether it was warned."""
-    try:
-        direct.remove_scripts(job)
-        if code and not was_warned:
-            direct.clean_up_failure(task, job)
-        elif not was_warned:
-            direct.accept(task, job, started_at)
-    except OSError as error:
-        say(f"{error.filename} cannot be written: {error.strerror}")
-        return code or 1
-    return code
 
 
 def _let_program_save(
@@ -256,12 +213,6 @@ def _let_program_save(
     why = "the time slice is ending" if batch.warning == "slice" else "the job is being stopped"
     say(f"{why}, so the program gets SIG{task.checkpoint_signal} and time to save")
     batch.let_program_save(meanwhile=report)
-
-
-def _remove_outputs(task: Task) -> None:
-    for output in (output for member in progress.unfinished(task) for output in member.outputs):
-        with ignoring(OSError):
-            outputs.remove(output)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ _KEY = re.compile(r"""(?:\[+|\.get\()\s*["']([^"']+)["']\s*\]*|\$(\w+)""")
 _KEY_IN_BASH = re.compile(r"\[(\w+)\]()")
 
 
-def read_by(script: str, config: Mapping[str, Any]) -> list[object]:
+def values_read_by(script: str, config: Mapping[str, Any]) -> list[object]:
     """Return the values that the script names by key. Any other use counts as reading them all."""
     text, values = _NOT_CODE.sub("", script), []
     for use in _USE.finditer(text):

@@ -20,7 +20,7 @@ from snakemake.io import is_flagged
 from snakemake.sourcecache import LocalSourceFile, infer_source_file
 
 from ..debug import ignoring
-from . import config_values
+from .config_values import values_read_by
 from .stamps import Stamp, comparable, digest, input_version, stable, stamps_of
 from .versions import CONFIG
 
@@ -147,7 +147,7 @@ def _config_digest(rule: Any, script: Script | None = None) -> str:
         with rule.workflow.sourcecache.open(
             infer_source_file(script.name, rule.basedir), "rb"
         ) as f:
-            return digest(config_values.read_by(f.read().decode(errors="replace"), config))
+            return digest(values_read_by(f.read().decode(errors="replace"), config))
     if script or rule.wrapper or rule.cwl:
         return digest(config)
     if rule.shellcmd:

@@ -1,6 +1,7 @@
 """Watch a job's saves: back up each whole checkpoint, and tell whether a warned job has saved."""
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Collection, Iterable
@@ -56,7 +57,7 @@ class Saves:
         if self._is_warned:
             is_saved = has_saved_after_warning and smaller.isdisjoint(self.in_doubt)
             return is_saved or not self._was_saving_at_warning
-        is_killed = exit_code > 128
+        is_killed = exit_code - 128 in signal.valid_signals()
         return files == self._backup.files or not (is_killed or smaller or self._open_since)
 
     def _smaller(self, files: Files) -> set[str]:

@@ -18,20 +18,19 @@ from .shared_files import refresh
 
 FORMAT = 1
 FOLDER = Path(".gpuhpc-unfinished")
+# While this file is there, Snakemake's marks have not been deleted since the first record was made.
+WITNESS = Path(".snakemake/incomplete/.gpuhpc")
+_TRIES = 4
 
 
 def begin(paths: Collection[str], updated: Collection[str]) -> None:
     """Record these outputs, and undo what an earlier start has done to the `updated` ones."""
-    refresh(map(_record, paths))
-    for path in paths:
-        # Most jobs can do without a record, in a folder that the user may only read.
-        with nullcontext() if path in updated else ignoring(PermissionError):
-            if not FOLDER.is_dir():
-                FOLDER.mkdir(exist_ok=True)
-                (FOLDER / ".gitignore").write_text("*\n")
-            if path in updated and not _restore(path):
-                _back_up(path)
-            outputs.write_atomically(_record(path), json.dumps({"format": FORMAT, "output": path}))
+    for _ in range(_TRIES - 1):
+        with ignoring(OSError):  # a job that has just ended may have removed the folder
+            return _begin(paths, updated)
+    # Most jobs can do without a record, in a folder that the user may only read.
+    with nullcontext() if updated else ignoring(PermissionError):
+        _begin(paths, updated)
 
 
 def undo_updates(updated: Collection[str]) -> None:
@@ -58,10 +57,26 @@ def recorded() -> dict[str, float]:
 
 
 def remove_folder_if_empty() -> None:
-    with ignoring(OSError):
-        if os.listdir(FOLDER) == [".gitignore"]:
-            (FOLDER / ".gitignore").unlink()
+    with ignoring(OSError), os.scandir(FOLDER) as entries:
+        if all(entry.name == ".gitignore" for entry in entries):
+            (FOLDER / ".gitignore").unlink(missing_ok=True)
             FOLDER.rmdir()
+            WITNESS.unlink()
+
+
+def _begin(paths: Collection[str], updated: Collection[str]) -> None:
+    refresh(map(_record, paths))
+    if paths and not (FOLDER / ".gitignore").exists():
+        is_new = not FOLDER.is_dir()
+        FOLDER.mkdir(exist_ok=True)
+        (FOLDER / ".gitignore").write_text("*\n")
+        with ignoring(OSError):
+            if is_new:
+                WITNESS.touch()
+    for path in paths:
+        if path in updated and not _restore(path):
+            _back_up(path)
+        outputs.write_atomically(_record(path), json.dumps({"format": FORMAT, "output": path}))
 
 
 def _back_up(path: str) -> None:

@@ -17,6 +17,7 @@ from snakemake_interface_common.exceptions import ApiError
 from ..discovery.recognition import site_file
 from ..errors import GpuhpcError
 from ..reporting.summary import summary_lines
+from ..runner import unfinished
 from ..runner.fingerprint import member_key, rerun_triggers
 from ..scheduling import recovery
 from ..scheduling.earlier_jobs import KEEPS_TEMP_FILES, refuse_second_snakemake
@@ -139,12 +140,11 @@ class Session:
         supervisor.reattacher.cancel_copies(restart.keys_of(job for job in to_run if job.is_local))
         self._warn_of_unfollowed_jobs(needed=False)
         if len(dag):
-            unfinished_outputs.begin_run()
             snakemake_scheduler.keep_retries_of_preemptible_rules(workflow)
             supervisor.start()
         else:  # Snakemake will end without calling shutdown
             temp_files.remove_unneeded(dag, supervisor.earlier_jobs)
-            unfinished_outputs.end_run()
+            unfinished.remove_folder_if_empty()
             supervisor.shutdown(mark_finished=self._is_clean_up_complete())
 
     def _script_writer(self) -> ScriptWriter:
@@ -217,7 +217,7 @@ class Session:
     def _finish(self) -> None:
         self._is_over = True
         temp_files.remove_unneeded(self._workflow.dag, self._supervisor.earlier_jobs)
-        unfinished_outputs.end_run()
+        unfinished.remove_folder_if_empty()
         elsewhere = "" if os.getcwd() == self._settings.started_in else os.getcwd()
         records, began = self._supervisor.reattacher.records, self._began
         if self._hand_over:

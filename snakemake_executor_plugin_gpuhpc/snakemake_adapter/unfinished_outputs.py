@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,8 +14,6 @@ from ..runner import unfinished
 from ..runner.backups import back_up_updated_outputs, discard_backups
 from ..runner.shared_files import refresh
 
-# While this file is there, Snakemake's marks of incomplete outputs have not been deleted.
-_WITNESS = Path(".snakemake/incomplete/.gpuhpc")
 _SECONDS_TO_WAIT_FOR_METADATA = 600
 
 
@@ -29,7 +26,7 @@ def outputs_of(job: Any) -> tuple[list[str], list[str]]:
 
 async def restore_marks(original: Any, dag: Any) -> None:
     """Mark the unfinished outputs as incomplete again, before Snakemake looks for such marks."""
-    persistence, are_marks_whole = dag.workflow.persistence, _WITNESS.exists()
+    persistence, are_marks_whole = dag.workflow.persistence, unfinished.WITNESS.exists()
     for path, started_at in unfinished.recorded().items():
         if _is_marked(persistence, path):
             continue
@@ -39,19 +36,6 @@ async def restore_marks(original: Any, dag: Any) -> None:
         else:
             persistence.started(SimpleNamespace(output=[IOFile(path)]))
     await original(dag)
-
-
-def begin_run() -> None:
-    with ignoring(OSError):
-        _WITNESS.parent.mkdir(parents=True, exist_ok=True)
-        _WITNESS.touch()
-
-
-def end_run() -> None:
-    unfinished.remove_folder_if_empty()
-    if not unfinished.FOLDER.exists():
-        with ignoring(OSError):
-            _WITNESS.unlink()
 
 
 def before_local_job(job: Any) -> None:

@@ -86,4 +86,4 @@ CONFIG = {"lr": 1, "train": {"epochs": 2, "seed": 3}}
     ],
 )
 def test_the_config_values_that_a_script_reads(script, expected):
-    assert config_values.read_by(script, CONFIG) == expected
+    assert config_values.values_read_by(script, CONFIG) == expected

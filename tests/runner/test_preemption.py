@@ -393,5 +393,5 @@ def test_an_input_that_is_replaced_between_two_starts_gives_a_fresh_checkpoint(l
         lab.cluster.preempt(run.job_id())
     run.wait_for(lambda: len(lab.lines("starts")) == 4)
     lab.touch("go")
-    assert "train got a new input after its submission" in run.finish()
+    assert "train starts without its latest checkpoint, because an input has" in run.finish()
     assert lab.lines("starts") == ["old", "old old", "new", "new new"]
