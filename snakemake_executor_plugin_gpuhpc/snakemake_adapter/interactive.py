@@ -61,7 +61,7 @@ def _command(job: Any, direct: DirectJob | None) -> str:
 
 def _shell_in_software_of(job: Any) -> list[str]:
     """Let Snakemake wrap a shell as it would wrap the job's command."""
-    arguments = rule_arguments(job)
+    arguments = rule_arguments(job) | {"is_shell": True}  # or --printshellcmds would show this
     name = os.path.basename(job.resources.get("shell_exec") or shell.get_executable() or "sh")
     is_python_script = str(job.rule.script).endswith(".py")
     with recorded_commands() as started:
