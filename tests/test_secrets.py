@@ -61,7 +61,7 @@ FAIL_ONCE = """
     import os, pathlib, subprocess, sys
     subprocess.run("./work")
     print(snakemake.config["service"])
-    pathlib.Path(snakemake.log[0]).write_text(snakemake.config["service"]["api_key"])
+    print(snakemake.config["service"], os.environ["FROM_ENVVARS"], file=open(snakemake.log[0], "w"))
     state = pathlib.Path(os.environ["GPUHPC_CHECKPOINT_DIR"], "state")
     if not state.exists():
         state.touch()

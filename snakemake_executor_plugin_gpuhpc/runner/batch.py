@@ -29,6 +29,7 @@ StopWarning = Literal["signal", "grace", "slice", ""]
 
 _POLL_SECONDS, _POLL_SECONDS_WITH_DEADLINE = 2, 0.5
 _SQUEUE_TIMEOUT_SECONDS = 2
+_SIGNAL_SPREAD_SECONDS = 1
 
 
 class Batch:
@@ -76,6 +77,9 @@ class Batch:
             poll_seconds=_POLL_SECONDS_WITH_DEADLINE if self._timer else _POLL_SECONDS,
             descriptors=lambda: self._sentinel.descriptors() if self._sentinel else [],
         )
+        # Slurm's TERM may end the rule's shell before it reaches us, while the trainer still saves.
+        if self._command.exit_codes.get(self._command.pid) == 128 + signal.SIGTERM:
+            self._command.wait(self._check_for_warning, _SIGNAL_SPREAD_SECONDS)
 
     def let_program_save(self, meanwhile: Callable[[], None]) -> None:
         """Kill the child, send the checkpoint signal to the program, and wait until it ends."""

@@ -19,7 +19,7 @@ from .shared_files import refresh
 FORMAT = 1
 FOLDER = Path(".gpuhpc-unfinished")
 # While this file is there, Snakemake's marks have not been deleted since the first record was made.
-WITNESS = Path(".snakemake/incomplete/.gpuhpc")
+WITNESS = Path(".snakemake/incomplete/gpuhpc")
 _TRIES = 4
 
 

@@ -78,7 +78,8 @@ def test_a_half_written_output_is_made_again_after_the_state_was_deleted(lab, wh
 def test_a_running_job_is_awaited_after_its_marks_were_deleted(lab):
     lab.write(HALVES)
     killed_after(lab, 1)
-    shutil.rmtree(lab.folder / ".snakemake/incomplete")
+    for mark in lab.folder.glob(".snakemake/incomplete/[!.]*"):
+        mark.unlink()
     run = lab.start()
     run.says("re-attached")
     lab.touch("go")
