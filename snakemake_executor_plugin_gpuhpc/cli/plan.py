@@ -194,9 +194,7 @@ def _plan_resources(
         request = read_request(resources, threads, written.keys())
     except RequestError as error:
         return SitePlan(site, Counter([Finding("", error=str(error))]))
-    has_default_memory = (
-        default_memory.is_added(defaults) and default_memory.is_needed(request) and not request.gpus
-    )
+    has_default_memory = default_memory.is_added(defaults) and default_memory.is_needed(request)
     if has_default_memory:
         request = replace(request, mem_mib=default_memory.WITHOUT_INPUT_MB)
     notes = (*request.notes, *check_partition(request, site, None).notes)

@@ -12,10 +12,11 @@ from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..placement.job_setup import Setup
 from ..scheduling.bash import script_lines
+from ..scheduling.dead_ends import PendingJobs
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sbatch import Outcome as SbatchOutcome
 from ..slurm.squeue import QueueRow, query_queue
-from ..slurm.states import PERMANENT_REASONS, is_permanent_reason
+from ..slurm.states import is_permanent_reason
 from ..state.detached import DetachedRun, End, Outcome, Watch
 from ..state.process import DEAD_AFTER_SECONDS, Process
 from ..state.workspace import Workspace
@@ -23,8 +24,6 @@ from .own_jobs import OwnJobs, live
 
 _PAUSE_SECONDS = 0.1
 _SECONDS_BEFORE_LOOKS = (0.5, 1.5, 3, 5)  # until Slurm's scheduler has seen the job
-# The last two are a spent allocation.
-_HOPELESS_REASONS = (*PERMANENT_REASONS, "PartitionInactive", "*Grp*Minutes", "*GrpWall*")
 
 
 class NoJobError(GpuhpcError):
@@ -124,7 +123,7 @@ def _submit(run: DetachedRun, command: str, setup: Setup) -> str:
     answer = jobs.submit()
     if answer.job_id or answer.outcome in (SbatchOutcome.LOST, SbatchOutcome.UNCLEAR):
         job = _first_look(jobs)
-        if job and job.state == "PENDING" and _can_never_start(job):
+        if job and job.state == "PENDING" and _can_never_start(job, run.launch.cluster):
             with ignoring(SlurmError):  # if the job does start, it does nothing
                 jobs.cancel()
             raise NoJobError(f"Slurm would keep its job pending for {job.reason}")
@@ -145,9 +144,11 @@ def _first_look(jobs: OwnJobs) -> QueueRow | None:
     return job
 
 
-def _can_never_start(job: QueueRow) -> bool:
-    # With a list of partitions, the reason may apply to only one of them.
-    return "," not in job.partition and is_permanent_reason(job.reason, _HOPELESS_REASONS)
+def _can_never_start(job: QueueRow, cluster: str | None) -> bool:
+    is_hopeless = is_permanent_reason(job.reason) or job.reason == "PartitionInactive"
+    if is_hopeless and "," not in job.partition:  # in a list, it may hold for only one
+        return True
+    return any(PendingJobs(Commands(), interval=0).why_never(cluster, [job]).values())
 
 
 def _spawn(run: DetachedRun, argv: Sequence[str]) -> None:

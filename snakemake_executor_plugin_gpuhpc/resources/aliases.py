@@ -188,6 +188,10 @@ def _spelling(name: str) -> Spelling | None:
     return Spelling(name) if name in _OWN_NAMES else spelling_of(name, _OWN_NAMES)
 
 
+def has_unit_in_name(name: str) -> bool:
+    return bool((spelling := _spelling(name)) and spelling.unit)
+
+
 def is_read(name: str) -> bool:
     return _spelling(name) is not None
 

@@ -14,8 +14,8 @@ _STARTS_RANKS_ON_ONE_NODE = re.compile(
 )
 
 
-def launch_problem(command: str | None, request: Request, *, is_script: bool) -> str | None:
-    """Say what is wrong if the rule's ranks would wait for each other for ever."""
+def launch_warning(command: str | None, request: Request, *, is_script: bool) -> str | None:
+    """Return a warning if the rule's ranks would wait for each other for ever."""
     if not (command or is_script):
         return None
     starts_tasks = bool(_STARTS_TASKS.search(command or ""))

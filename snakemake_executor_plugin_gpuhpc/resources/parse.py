@@ -83,6 +83,8 @@ def read_request(
         notes.append("cpus_per_gpu is used in place of cpus_per_task; Slurm takes only one")
     _refuse_contradictions(fields, chosen)
     _refuse_doubts(doubts, chosen, set(map(field_of, unknown)), has_gpus=bool(fields["gpus"]))
+    if fields["tasks"] > 1 and fields.pop("threads", None):  # it may as well count all the tasks
+        notes.append(f"{chosen['threads'].written} is not sent; for each task, set cpus_per_task")
     fields["threads"] = max(1, threads, fields.get("threads", 1))
     return Request(**fields, **lists, notes=tuple(notes))
 

@@ -16,7 +16,7 @@ _SBATCH_OPTION = re.compile(
 )
 # As in PBS's ngpus=1, Grid Engine's gpu_card=1 and LSF's -gpu num=1.
 _OTHER_OPTION = re.compile(
-    r"(?<![\w/])(?:\w*gpu\w*\s*[=:]\s*(?:[a-z]\w*:)?|-gpu\s+\S*?num=)(?P<value>\d+)"
+    r"(?<![\w/])(?:(?:gres/)?\w*gpu\w*\s*[=:]\s*(?:[a-z]\w*:)?|-gpu\s+\S*?num=)(?P<value>\d+)"
     r"|(?<!\S)--?(?:use[-_])?(?:gpu|cuda)(?!\S)|(?<!\S)-[lpq]\s+gpu",
     re.IGNORECASE,
 )

@@ -13,7 +13,7 @@ from snakemake_interface_common.exceptions import WorkflowError
 from .. import patches
 from ..debug import ignoring
 from ..resources import values
-from ..resources.aliases import field_of
+from ..resources.aliases import field_of, has_unit_in_name
 from ..resources.names import mentions_gpu
 
 _MODULE = "snakemake_executor_plugin_gpuhpc.runner.resource_patches"
@@ -31,10 +31,11 @@ def reading_resources() -> Iterator[None]:
 
 
 def _make_resource(original: Any, resource: Any, name: str, value: Any, *a: Any, **k: Any) -> None:
-    """Make the resource. A fraction becomes text, which is not rounded and can be refused later."""
+    """Make the resource. A fraction becomes text, which Snakemake does not round."""
     if isinstance(value, float) and not value.is_integer():
         field = field_of(name)
-        if field in ("gpus", "nodes", "tasks") or (field == "extra" and mentions_gpu(name)):
+        is_count = field in ("gpus", "nodes", "tasks") or (field == "extra" and mentions_gpu(name))
+        if is_count or has_unit_in_name(name):
             value = str(value)
     try:
         original(resource, name, value, *a, **k)

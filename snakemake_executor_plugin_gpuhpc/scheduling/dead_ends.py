@@ -77,6 +77,6 @@ class SubmitCaps:
 
     def _has_jobs_that_will_end(self, cluster: str | None) -> bool:
         live = [row for row in query_queue(self._commands, cluster) if row.state not in ENDED]
-        # The job in which Snakemake runs, and one that waits to take over, outlast the wait.
+        # The jobs in which Snakemakes run, and those that wait to take over, outlast the wait.
         own = {row.name for row in live if row.job_id == os.environ.get("SLURM_JOB_ID")}
-        return any(row.name not in own for row in live)
+        return any(row.name not in own and not row.name.startswith("gpuhpc-run.") for row in live)

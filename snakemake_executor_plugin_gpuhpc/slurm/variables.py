@@ -7,13 +7,14 @@ therefore makes it a default, which a rule or a profile overrides.
 from collections.abc import Iterator, Mapping
 
 ACCOUNT = "SBATCH_ACCOUNT"
-# These would add GPUs or cores to the rule's own, or keep gpuhpc from following the job.
+# These would add to the rule's own GPUs or cores, fail a CPU job, or
+# keep gpuhpc from following the job.
 _IGNORED = frozenset(
     f"SBATCH_{name}"
     for name in """
-    GRES GPUS GPUS_PER_NODE GPUS_PER_SOCKET GPUS_PER_TASK CPUS_PER_GPU TRES_PER_TASK CLUSTERS
-    ARRAY_INX JOB_NAME INPUT OUTPUT ERROR OPEN_MODE EXPORT GET_USER_ENV REQUEUE NO_REQUEUE SIGNAL
-    WAIT DEBUG
+    GRES GPUS GPUS_PER_NODE GPUS_PER_SOCKET GPUS_PER_TASK CPUS_PER_GPU MEM_PER_GPU TRES_PER_TASK
+    CLUSTERS ARRAY_INX JOB_NAME INPUT OUTPUT ERROR OPEN_MODE EXPORT GET_USER_ENV REQUEUE NO_REQUEUE
+    SIGNAL WAIT DEBUG
     """.split()  # noqa: SIM905
 ) | {"SLURM_CLUSTERS"}
 

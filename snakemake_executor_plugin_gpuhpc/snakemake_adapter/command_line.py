@@ -13,6 +13,7 @@ from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
 from .. import patches
 from ..errors import GpuhpcError
+from ..resources.unread import gpu_line
 from ..settings import ExecutorSettings
 from ..site.load import shipped_sites
 from ..site.profile import shipped_defaults
@@ -118,6 +119,12 @@ def _without_other_executors(said: list[str], original: Any, parser: Any, stream
     prefixes = tuple(f"{name}-" for name in names)
     if others := [key for key in entries if f"{key}-".startswith(prefixes)]:
         said.append(f"{stream.name}: leaving out another executor's settings: {', '.join(others)}")
+    for key in others:
+        if line := gpu_line("", entries[key]):
+            raise GpuhpcError(
+                f"{stream.name}: {key} asks for GPUs, but is a setting of another executor. Remove "
+                f"it, and add {line} to the rules that need a GPU, or to default-resources."
+            )
     return {key: value for key, value in entries.items() if key not in others}
 
 

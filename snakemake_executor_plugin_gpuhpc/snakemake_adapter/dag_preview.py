@@ -16,7 +16,7 @@ from snakemake_interface_executor_plugins.settings import CommonSettings
 
 from .. import patches
 from ..errors import GpuhpcError
-from . import run_patches
+from . import run_patches, yaml_times
 from .command_line import CommandLine
 
 T = TypeVar("T")
@@ -75,6 +75,7 @@ class Preview(CommandLine):
         logger.addFilter(lambda record: "cannot be locked" not in str(record.msg))
         try:
             run_patches.apply()
+            yaml_times.note_profiles(self.parser)
             with cores, contextlib.redirect_stdout(sys.stderr):  # a Snakefile may print
                 cli.args_to_api(args, self.parser)
         except _StopRun as stop:

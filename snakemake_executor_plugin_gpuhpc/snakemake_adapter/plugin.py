@@ -39,8 +39,9 @@ def _patch_if_run_begins(levels_up: int) -> None:
     for _ in range(levels_up):
         frame = frame.f_back or frame
         if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _ENTRY_POINTS:
-            from . import run_patches
+            from . import run_patches, yaml_times
 
+            yaml_times.note_profiles(frame.f_locals.get("parser"))
             with without_traceback():
                 run_patches.apply()
 

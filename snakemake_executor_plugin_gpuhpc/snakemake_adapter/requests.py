@@ -15,12 +15,12 @@ from ..placement.groups import group_request
 from ..placement.partitions import PartitionSource, check_partition
 from ..placement.place import AccountSource, Placement, place
 from ..resources.aliases import DISK_NAMES, GPU_PROPERTIES, MEMORY_NAMES, field_of
-from ..resources.launch_check import launch_problem
+from ..resources.launch_check import launch_warning
 from ..resources.parse import read_request
 from ..resources.request import Request
 from ..settings import ExecutorSettings
 from ..site.model import Site
-from . import default_memory
+from . import default_memory, yaml_times
 from .rule_resources import Resources, RuleResources
 
 GPUS_NOT_KNOWN = "whether it needs GPUs, or how many, is not known until the job is ready"
@@ -189,13 +189,6 @@ class RequestReader:
                 mib: Any = resources.get("mem_mb")
                 is_known = isinstance(mib, int)
                 by_formula[member] = min(mib, self._caps.get("mem_mb", mib)) if is_known else None
-        # The formula is too little for a GPU job, unless its command plans with that figure.
-        if any(request.gpus for request in requests.values()):
-            by_formula = {
-                member: mib
-                for member, mib in by_formula.items()
-                if "resources.mem" in (member.rule.shellcmd or "")
-            }
         requests |= {m: replace(requests[m], mem_mib=mib) for m, mib in by_formula.items()}
         has_default_memory = bool(by_formula)
         if not job.is_group():
@@ -245,7 +238,9 @@ class RequestReader:
         self, written: RuleResources, resources: Resources
     ) -> tuple[Request, set[str | None]]:
         """Return the request, and the fields that the rule sets but that are not known yet."""
-        left_out = MEMORY_NAMES if written.has_memory_formula else ()
+        left_out = [*MEMORY_NAMES] if written.has_memory_formula else []
+        if "resources.extra" in (written.rule.shellcmd or ""):  # the options of its own program
+            left_out.append("extra")
         known, unknown = {}, set()
         for name, value in resources.items():
             # A size that changes nothing would only keep equal jobs out of one array.
@@ -273,6 +268,7 @@ class RequestReader:
         rule, resources = written.rule, dict(items)
         request = read(resources)
         self._refuse_if_shrunk(resources, request, read)
+        yaml_times.refuse_if_misread(request.minutes)
         notes = [*request.notes]
         notes += (f"{name} is not known until the job is ready" for name in sorted(unknown))
         fields = set(map(field_of, unknown))
@@ -281,12 +277,8 @@ class RequestReader:
         threads, lowered = written.values["_cores"], resources.get("_cores", 1)
         if isinstance(threads, int) and threads > lowered:
             notes.append(f"threads lowered from {threads} to {lowered} by --cores or --max-threads")
-        if problem := launch_problem(rule.shellcmd, request, is_script=bool(rule.script)):
-            if request.gpus and not resources.get("mpi") and fields <= _ONLY_NARROW:
-                raise RequestError(
-                    f'{problem}. If the program itself starts the ranks, add mpi="srun".'
-                )
-            notes.append(problem)
+        if note := launch_warning(rule.shellcmd, request, is_script=bool(rule.script)):
+            notes.append(note)
         is_marked = self._preemptible_rules.is_preemptible(rule.name)
         return replace(
             with_defaults(request, self._settings),

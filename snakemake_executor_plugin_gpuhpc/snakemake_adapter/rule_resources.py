@@ -8,6 +8,7 @@ from snakemake.common.tbdstring import TBDString
 
 from ..debug import log_ignored
 from ..resources.aliases import DISK_NAMES, GPU_TOTALS, MEMORY_NAMES, RESOURCES
+from ..resources.values import is_number
 from .default_memory import DISK_FORMULA, FORMULA, is_snakemakes_formula
 
 Resources = Mapping[str, Any]
@@ -90,8 +91,8 @@ class RuleResources:
             size, own = resources.get(in_mb), self._in_snakefile.get(name)
             if not isinstance(size, int) or not 0 < size < 1000:
                 continue
-            if str(own) == str(size):
-                restored[name] = size
+            if own is not None and not callable(own) and is_number(own):
+                restored[name] = own
             elif isinstance(own, str) or (callable(self.values.get(in_mb)) and own is None):
                 restored[name] = f"{size}MB"
             else:

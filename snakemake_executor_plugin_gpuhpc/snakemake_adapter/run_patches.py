@@ -25,7 +25,7 @@ from ..state.lifecycle import is_being_cancelled
 from ..state.notices import task_name
 from ..state.workspace import Workspace
 from ..verbose import debug_log, showing_debug_log
-from . import containers, locks, unfinished_outputs
+from . import containers, locks, unfinished_outputs, yaml_times
 from .hand_over import HandOver
 from .log import SnakemakeLog
 from .plugin import without_traceback
@@ -75,6 +75,7 @@ def undo() -> None:
     global _applied
     if _applied:
         _applied.close()
+        yaml_times.forget()
     _applied = None
 
 
@@ -131,7 +132,8 @@ def shadow_prefix_of_jobs() -> str | None:
 
 def _remember_config_file(original: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
     if isinstance(path, str | Path) and os.path.isfile(path):
-        _config_files[os.path.abspath(path)] = Path(path).read_bytes()
+        content = _config_files[os.path.abspath(path)] = Path(path).read_bytes()
+        yaml_times.note_file(path, content)
     return original(path, *args, **kwargs)
 
 

@@ -145,8 +145,8 @@ class TaskBuilder:
     def _with_shell(self, direct: DirectJob | None, member: Member, job: Any) -> Member:
         command, shell = self._shells.build(job, direct)
         source = _source_of(job, has_command=bool(command))
-        for secret in filter(None, self._secrets.values()):
-            source = source.replace(secret, "")
+        for secret in self._secrets.values():  # but not a mere word, as in MODE=train
+            source = source if secret.isalpha() else source.replace(secret, "")
         return member._replace(command=command, shell=shell, source=source)
 
     def _for_inner_snakemake(self, task: Task, job: Any, jobs: list[Any]) -> Task:

@@ -179,12 +179,11 @@ DEFAULT_MEMORY = "the memory is Snakemake's own default"
 
 def test_a_plan_says_which_rules_get_snakemakes_default_memory(plan, tmp_path):
     rule = (
-        'rule {0}:\n    input: {2}\n    output: "{0}"\n    resources: io=1, {1}\n    shell: ":"\n'
+        'rule {0}:\n    input: {2}\n    output: "{0}"\n    resources: gpu=1, {1}\n    shell: ":"\n'
     )
     asks = {
         "plain": ("", []),
         "later": ("", ["plain"]),
-        "gpu": ("gpu=1", []),
         "own": ('mem="1GB"', []),
         "function": ("mem_mb=lambda wildcards: 1000", []),
         "per_core": ("mem_mb_per_cpu=500", ["plain"]),
@@ -203,12 +202,8 @@ def test_a_plan_says_which_rules_get_snakemakes_default_memory(plan, tmp_path):
 
 
 def test_the_rule_flag_shows_snakemakes_default_memory(plan):
-    arguments = ("--site=hyperion", "--default-resources", "tmpdir=/tmp", "--rule", "threads=2")
+    arguments = ("--site=hyperion", "--default-resources", "tmpdir=/tmp", "--rule", "gpu=1")
     text = plan(*arguments)
     assert "--mem=1000M" in text and DEFAULT_MEMORY in text
-    for text in (
-        plan(*arguments, "mem=4GB"),
-        plan(*arguments, "gpu=1"),
-        plan("--site=hyperion", "--rule", "threads=2"),
-    ):
+    for text in (plan(*arguments, "mem=4GB"), plan("--site=hyperion", "--rule", "gpu=1")):
         assert "--mem=1000M" not in text and DEFAULT_MEMORY not in text

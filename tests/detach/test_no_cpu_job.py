@@ -42,16 +42,21 @@ def test_if_sbatch_refuses_the_job(lab):
 
 
 @slow
-def test_if_the_job_could_never_start(lab):
-    lab.cluster.run("sacctmgr", "-i", "add", "qos", "tiny", "MaxTRESPerJob=mem=1")
+@pytest.mark.parametrize(
+    ("qos", "limit", "reason"),
+    [
+        ("tiny", "MaxTRESPerJob=mem=1", "QOSMaxMemoryPerJob"),
+        ("spent", "GrpTRESMins=cpu=0", "QOSGrpCPUMinutesLimit"),
+    ],
+)
+def test_if_the_job_could_never_start(lab, qos, limit, reason):
+    lab.cluster.run("sacctmgr", "-i", "add", "qos", qos, limit)
     user = lab.cluster.run("id", "-un").strip()
-    lab.cluster.run("sacctmgr", "-i", "modify", "user", user, "set", "qos+=tiny")
+    lab.cluster.run("sacctmgr", "-i", "modify", "user", user, "set", f"qos+={qos}")
     try:
-        stays_on_the_login_node(
-            lab, "pending for QOSMaxMemoryPerJob", "--detach-resources=qos=tiny"
-        )
+        stays_on_the_login_node(lab, f"pending for {reason}", f"--detach-resources=qos={qos}")
     finally:
-        lab.cluster.run("sacctmgr", "-i", "modify", "user", user, "set", "qos-=tiny")
+        lab.cluster.run("sacctmgr", "-i", "modify", "user", user, "set", f"qos-={qos}")
 
 
 @slow

@@ -215,3 +215,12 @@ def test_a_form_that_the_site_file_gives_comes_before_one_that_it_leaves_out(tmp
     assert placed(site, gpu_model="a100-pcie").node_classes == ("a100-pcie",)
     assert placed(site, gpu_model="a100-sxm4").node_classes == ("a100",)
     assert "it has no NVIDIA H100 NVL" in refusal(site, gpu_model="NVIDIA H100 NVL")
+
+
+def test_a_count_of_processes_does_not_multiply_the_tasks():
+    request = read_request(dict(tasks=16, nprocs=16, mpi="srun"))
+    assert (request.tasks, request.threads) == (16, 1) and "nprocs=16" in request.notes[0]
+
+
+def test_a_gpu_among_slurms_trackable_resources_is_not_lost():
+    assert "gpu=1" in error_of(dict(tres="gres/gpu=1"))

@@ -4,7 +4,7 @@ import pytest
 from harness import FIRST_SITES
 
 from snakemake_executor_plugin_gpuhpc.placement.place import place
-from snakemake_executor_plugin_gpuhpc.resources.launch_check import launch_problem
+from snakemake_executor_plugin_gpuhpc.resources.launch_check import launch_warning
 from snakemake_executor_plugin_gpuhpc.resources.parse import read_request
 from snakemake_executor_plugin_gpuhpc.site.load import load_site
 
@@ -35,18 +35,16 @@ def test_lightning_is_told_who_starts_the_ranks(site):
         ("python train.py", {"gpu": 2}, None),
     ],
 )
-def test_a_layout_that_would_hang_is_noticed(command, resources, words):
-    note = launch_problem(command, read_request(resources), is_script=command is None)
+def test_a_layout_that_would_hang_gets_a_note(command, resources, words):
+    note = launch_warning(command, read_request(resources), is_script=command is None)
     assert words in note if words else note is None
 
 
-def test_the_run_is_refused_unless_the_program_starts_the_ranks(lab):
+def test_the_run_shows_the_note(lab):
     lab.write("""
         rule train:
             output: touch("model")
             resources: gpu=2, tasks_per_node=2
             shell: "true"
     """)
-    assert "rule train: it asks for 2 tasks but starts only one process" in lab.run(code=1)
-    assert not lab.submissions()
-    lab.run("--set-resources", "train:mpi=srun")
+    assert "rule train: it asks for 2 tasks but starts only one process" in lab.run()

@@ -82,7 +82,7 @@ def test_idle_nodes_give_a_warning_and_the_users_master_port_is_kept(lab):
     lab.write("""
         rule wide:
             output: "out"
-            resources: gpu=2, nodes=2, mpi="srun"
+            resources: gpu=2, nodes=2
             shell: "echo $MASTER_PORT > {output}"
     """)
     assert "holds 2 nodes but its command runs on one" in lab.run(MASTER_PORT="1234")

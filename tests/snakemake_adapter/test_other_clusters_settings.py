@@ -78,6 +78,11 @@ def test_only_the_settings_of_other_executors_are_left_out(tmp_path, monkeypatch
     config = tmp_path / "config.yaml"
     config.write_text("executor: lsf\nlsf-queue: a\ncluster-generic-submit-cmd: b\nlocal-cores: 3")
     assert CommandLine(["--profile=."]).args.local_cores == 3
+    config.write_text("cluster-generic-submit-cmd: sbatch --gres=gpu:{resources.gpu}")
+    CommandLine(["--executor=gpuhpc", "--profile=."])
+    config.write_text("cluster-generic-submit-cmd: sbatch --gres=gpu:1")
+    with pytest.raises(GpuhpcError, match="asks for GPUs"):
+        CommandLine(["--executor=gpuhpc", "--profile=."])
     config.write_text("executor: slurm\nlatency-wiat: 5")
     with pytest.raises(GpuhpcError, match="latency-wiat"):
         CommandLine(["--executor=gpuhpc", "--profile=."])

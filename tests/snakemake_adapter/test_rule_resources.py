@@ -72,11 +72,28 @@ def test_a_function_that_fails_hides_only_its_own_resource(lab):
 
 def test_a_small_size_is_refused_unless_it_has_a_unit(lab):
     refused = {"bare": "mem=128", "function": "mem=lambda wildcards: 32", "part": "num_gpus=0.5"}
-    taken = {"unit": 'mem="32MB"', "computed": "mem_mb=lambda wildcards: 32", "half": "hours=0.5"}
-    lab.write("".join(rule(*each) for each in (refused | taken).items()))
+    refused["fraction"] = 'mem="1.5"'
+    taken = {"own": 'extra="--nodes 4"', "grows": "hours=lambda wildcards: 1.4"}
+    taken |= {"unit": 'mem="32MB"', "computed": "mem_mb=lambda wildcards: 32", "half": "hours=0.5"}
+    rules = (rule(*each) for each in (refused | taken).items())
+    lab.write("".join(rules).replace('4"\n    shell: ":"', '4"\n    shell: ": {resources.extra}"'))
     rows = planned(lab, *refused, *taken, code=1)
     assert {name for name, row in rows.items() if row["error"]} == set(refused)
     assert "--mem=32M" in rows["unit"]["options"] and "--time=30" in rows["half"]["options"]
+    assert "--time=84" in rows["grows"]["options"] and "--nodes=1" in rows["own"]["options"]
+
+
+def test_a_time_that_yaml_has_made_a_number_is_refused(lab):
+    lab.write(
+        f"gpuhpc-site: {LAB}\njobs: 2\ndefault-resources:\n  runtime: 1:00:00", "p/config.yaml"
+    )
+    lab.write("limits: {b: 2:00:00}", "config.yaml")
+    rules = rule("a", "gpu=1") + rule("b", 'runtime=config["limits"]["b"]')
+    lab.write(f'configfile: "config.yaml"\n{rules}')
+    plan = lab.gpuhpc("plan", "a", "b", "--profile=p", code=1).stdout
+    for text in (lab.run("a", "b", profile="p", code=1), " ".join(plan.split())):
+        assert "config.yaml, line 4, which has 1:00:00 without quotes" in text
+        assert "config.yaml, line 1, which has 2:00:00 without quotes" in text
 
 
 def test_a_rule_can_say_that_it_needs_no_gpu_where_that_is_also_the_default(lab):
