@@ -11,7 +11,7 @@ WORKERS ?= 4
 SUITE ?= trixie
 BENCH := PYTHONPATH=tests python -m
 
-.PHONY: test test-quick test-upgrade test-recipes test-invariants test-tools packages
+.PHONY: test test-quick test-slow test-upgrade test-recipes test-invariants test-tools packages
 .PHONY: test-slurm test-debian test-nfs test-cgroups bench-nfs
 .PHONY: docs test-packs test-sites test-detach test-snakemake-suite deployment-tools lint demo bench chaos slurm
 
@@ -26,6 +26,10 @@ test-quick: $(VENV)/installed
 # An upgrade from the first release, which this takes from git, with jobs in the queue.
 test-upgrade: $(VENV)/installed slurm
 	pytest tests/test_upgrade.py
+
+# Every test that `make test` leaves out for time, except the sites and the emulated machine.
+test-slow: $(VENV)/installed test-tools
+	pytest -n 3 --dist worksteal -m slow --ignore=tests/guest --ignore=tests/profiles
 
 # Every recipe of the manual, with its real framework, under every way of stopping a job.
 test-recipes: $(VENV)/installed test-tools

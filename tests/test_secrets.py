@@ -86,7 +86,9 @@ def is_open_to_others(path, top):
 
 
 @pytest.mark.parametrize(
-    ("site", "detach"), [(LAB, False), (WHOLE, True)], ids=["arrays", "packs-detached"]
+    ("site", "detach"),
+    [(LAB, False), pytest.param(WHOLE, True, marks=pytest.mark.slow)],
+    ids=["arrays", "packs-detached"],
 )
 def test_no_secret_reaches_anything_that_others_can_read(workflow_on, group_umask, site, detach):
     workflow = workflow_on(site, **({"KillWait": "30"} if site == WHOLE else {}))

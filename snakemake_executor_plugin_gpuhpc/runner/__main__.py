@@ -170,9 +170,12 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
         late_writes.keep_spares(task, ownership)
     job_files.end(task, succeeded=code == 0)
     for saves in backups.saves if code else ():
-        if saves.is_whole(code, has_saved_after_warning=bool(details.get("saved"))):
+        has_obeyed = bool(batch.trainers or details.get("saved"))
+        if saves.is_whole(was_killed=batch.was_killed, has_obeyed_warning=has_obeyed):
             checkpoints.mark_whole(saves.folder)
     notices.send("exit", exit_code=code, warning=warning, usage=usage, **details)
+    if code == 0:
+        backups.join()
     for checkpoint_dir in folders:
         checkpoints.tidy(checkpoint_dir, succeeded=code == 0)
     ownership.release()

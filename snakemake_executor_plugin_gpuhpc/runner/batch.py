@@ -53,6 +53,7 @@ class Batch:
                 self._sentinel = Sentinel()
                 self._command.helpers.add(self._sentinel.process.pid)
         self._warning: StopWarning = ""
+        self.trainers: list[int] = []  # the pids of those that were warned
 
     @property
     def warning(self) -> StopWarning:
@@ -64,6 +65,16 @@ class Batch:
     def may_be_killed(self) -> bool:
         """Whether Slurm has sent its last warning."""
         return signal.SIGTERM in self._command.signals
+
+    @property
+    def was_killed(self) -> bool:
+        """Whether a signal other than the warning has ended the program, as for lack of memory."""
+        codes = self._command.exit_codes
+        if not self.warning:
+            code = codes[self._command.pid]
+            return code < 0 or code - 128 in signal.valid_signals()
+        expected = (-self._signal, -signal.SIGTERM)  # a handler may raise it again after its save
+        return any(codes.get(pid, 0) < 0 and codes[pid] not in expected for pid in self.trainers)
 
     def watch(self, meanwhile: Callable[[], None]) -> None:
         """Wait until the child ends or a warning comes. Call `meanwhile` at each poll."""
@@ -91,6 +102,7 @@ class Batch:
             # Lightning requeues the job on USR1. Without its task file, the job then does nothing.
             self._task.withdraw()
         roles = command.warn()
+        self.trainers = [each.pid for each in roles.trainers]
         scancel = None
         # srun kills its tasks on most signals, so we signal the tasks through Slurm instead.
         is_signalled = self._warning == "grace" and self._signal == signal.SIGTERM

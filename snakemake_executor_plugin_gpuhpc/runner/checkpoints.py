@@ -52,10 +52,15 @@ def begin(task: Task, member: Member, notices: Notices) -> Member:
             + ("continues from its last whole checkpoint" if has_earlier else "starts clean")
             + f". The files of that save are in {aside}"
         )
-    backup.update(backup.current())
+    if (files := backup.current()) or backup.files:
+        backup.update(files)
     for other in _folders_latest_first(folder.parent) if _FORCED in version else ():
         if other != folder:
             _write_version(other, {**_read_version(other), _REPLACED: True})
+    stored = _read_version(folder) if files else {}
+    if not stored.get(_KEEP) and _FILES in stored:  # a file that is new is the job's own
+        known = {path: each for path, each in version[_FILES].items() if path in stored[_FILES]}
+        version = {**version, _FILES: known}
     _write_version(folder, {**version, _IN_USE: True})
     for message in filter(None, messages):
         notices.tell(f"{label_of(member.rule, member.wildcards)} {message}")
@@ -73,7 +78,8 @@ def check_again(task: Task, member: Member, notices: Notices) -> None:
         folder.mkdir()
         label = label_of(member.rule, member.wildcards)
         notices.tell(f"{label} {_describe_set_aside(aside, changed)}")
-    _write_version(folder, {**version, _IN_USE: True})
+    if not any(folder.iterdir()):
+        _write_version(folder, {**version, _IN_USE: True})
 
 
 def _version_now(task: Task, member: Member, restart: int) -> Version:
@@ -91,10 +97,10 @@ def _version_now(task: Task, member: Member, restart: int) -> Version:
     return version
 
 
-def latest_of(task: Task, member: Member) -> Path:
-    """Return the folder that the member would start from, and change nothing."""
+def look_up(task: Task, member: Member) -> tuple[Path, list[str]]:
+    """Return the folder that the member would start from, and its programs. Change nothing."""
     version = _version_now(task, member._replace(is_forced=False), restart=0)
-    return choose(Path(member.checkpoint_dir), version).folder
+    return choose(Path(member.checkpoint_dir), version).folder, list(version[_FILES])
 
 
 def choose(default: Path, version: Version) -> Choice:
@@ -144,7 +150,7 @@ def tidy(folder: Path, *, succeeded: bool) -> None:
     with ignoring(OSError):
         if folder.exists():
             folder.rmdir()
-        CheckpointBackup(folder).remove()
+        CheckpointBackup(folder).remove(with_unfinished_saves=succeeded)
         _version_file(folder).unlink(missing_ok=True)
         folder.parent.rmdir()
 

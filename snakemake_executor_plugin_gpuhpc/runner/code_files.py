@@ -15,12 +15,17 @@ from ..debug import ignoring
 
 _SOURCE = {".py", ".sh", ".bash", ".R", ".r", ".Rmd", ".jl", ".lua", ".pl", ".m", ".cu", ".cpp"}
 _SETTINGS = {".yaml", ".yml", ".toml", ".gin", ".ini", ".cfg", ".conf", ".jsonnet"}
-# A program often writes JSON of its own, so these count only where a command names them.
-_ARGUMENTS = {".json", ".ipynb", ".sif", ".so"}
+_ARGUMENTS = {".ipynb", ".sif", ".so"}  # these count only where a command names them
+# A program often writes JSON of its own, so that counts only under such an option or name.
+_SETTINGS_IN_JSON = re.compile(
+    r"""(?:conf|cfg|param|setting|deepspeed|args)[\w-]{0,20}(?:[= ]+["']?([\w./~${}-]+\.json))\b"""
+    r"|(?<![\w./~${}-])((?=[\w./~${}-]*(?:conf|cfg|param|setting))[\w./~${}-]+\.json)\b"
+)
+_WRITTEN = re.compile(r"(?:>\s*|(?<![\w-])--?(?:o|out|save|dump|log)(?:put)?\b[\w-]*[= ])[^\s;&|]+")
 _OF_THE_NODE = re.compile(r"/(usr|s?bin|lib\w*|etc|proc|sys|dev|run)/|.*/\.snakemake/")
 _QUOTED = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')""")
 _BARE_WORD = re.compile(r"[\w./~${}+@%-]+")
-_CHANGES_SEARCH_PATH = re.compile(r".*(?:\bcd\b|pushd|chdir|setwd|PATH|sys\.path).*")
+_CHANGES_SEARCH_PATH = re.compile(r"(?:\bcd\b|pushd|chdir|setwd|PATH|sys\.path)[^;&|\n]{0,500}")
 _HYDRA_FOLDER = re.compile(r"""config[_-](?:path|dir)\s*[= ]\s*["']?([\w./-]+)""")
 _IMPORTS_BY_NAME = re.compile(r"import_module|__import__|iter_modules|walk_packages")
 _LARGEST_TO_READ = 2**22
@@ -69,7 +74,9 @@ class _Search:
     def named_in(self, text: str, folder: Path, *, is_command: bool) -> Iterator[Path]:
         """Yield the files that a text names. It belongs to a file in this folder."""
         self._add_folders(text, folder)
-        text = re.sub(r">\s*\S+", "", text)  # what a shell writes
+        text = _WRITTEN.sub(lambda found: found[0] if found[0].endswith(".py") else "", text)
+        for names in _SETTINGS_IN_JSON.findall(text) if is_command else ():
+            yield from self._existing("".join(names), folder)
         modules = (f"{name}.__main__" for name in re.findall(r"\s-m\s+([\w.]+)", text))
         suffixes = _SOURCE | _SETTINGS | (_ARGUMENTS if is_command else set())
         for word in {*_words(text), *modules}:
@@ -139,7 +146,7 @@ class _Search:
         name = os.path.normpath(name.lstrip("/"))
         first = name.partition("/")[0]
         folders = (
-            f for f in {folder, *self._folders} if first == ".." or first in self._listing(f)
+            f for f in {folder, *self._folders} if first in (".", "..") or first in self._listing(f)
         )
         return [each / name for each in folders if os.path.exists(each / name)]
 

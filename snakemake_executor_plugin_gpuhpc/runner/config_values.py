@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_NOT_CODE = re.compile(r"(?m)(^|\s)#.*|^\s*(from\s+snakemake\S*\s+)?import\s.*")
+_NOT_CODE = re.compile(r"""(?m)^\s*#.*|\s#[^"'\n]*$|^\s*(from\s+snakemake\S*\s+)?import\s.*""")
 _USE = re.compile(r"\bsnakemake(?:[.@_](\w+))?")
 # As in ["key"], [["key"]] and .get("key"), and $key in R, and [key] in Bash.
-_KEY = re.compile(r"""(?:\[+|\.get\()\s*["']([^"']+)["']\s*\]*|\$(\w+)""")
+_KEY = re.compile(r"""(?:\[+|\.get\()\s*["']([^"']+)["']\s*(?:\]+|(?=[,)]))|\$(\w+)""")
 _KEY_IN_BASH = re.compile(r"\[(\w+)\]()")
 
 

@@ -7,10 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import direct, inner, shell_folder
+from . import direct, inner, shell_folder, unfinished
 from .environment import for_containers, gpu_flag, job_environment
 from .notices import say
 from .scratch import using_scratch
+from .shared_files import refresh
+from .stamps import stamps_of
 from .task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Member, Task
 
 VARIABLE = "GPUHPC_SHELL"  # MEMBER:PATH_OF_THE_TASK_FILE
@@ -30,6 +32,7 @@ def main() -> int:
 def _open_shell(task: Task, index: int) -> int:
     os.chdir(task.workdir)
     say("making a working directory for this shell, with a copy of the job's checkpoint")
+    real, before = task, _state_of_outputs(task.members[index])
     task = shell_folder.make(task, index)
     member, job = task.members[index], task.direct
     os.chdir(task.workdir)
@@ -38,7 +41,7 @@ def _open_shell(task: Task, index: int) -> int:
     if job:
         direct.write_scripts(job.commands[0], tmpdir)
     say(f"this shell is on {os.uname().nodename}, in {task.workdir}; leave it with exit")
-    _show_command(task, index, tmpdir)
+    _show_command(task, index, tmpdir, real)
     flag = gpu_flag(task.vendor, " ".join(member.shell))
     argv = [word.replace(TMPDIR, tmpdir).replace(GPU_FLAG, flag) for word in member.shell]
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the shell
@@ -48,14 +51,26 @@ def _open_shell(task: Task, index: int) -> int:
             env=_variables(task, member, tmpdir),
         )
     finally:
-        say(f"the real outputs are unchanged. What this shell has made is in {task.workdir}")
+        say(f"what this shell has made is in {task.workdir}")
+        os.chdir(real.workdir)
+        now = _state_of_outputs(real.members[index])
+        if changed := [path for path in now if now[path] != before.get(path)]:
+            unfinished.distrust([path for path in changed if path not in member.updated])
+            say(f"the real {', '.join(changed)} changed meanwhile. The next run may make it again")
 
 
-def _show_command(task: Task, index: int, tmpdir: str) -> None:
+def _state_of_outputs(member: Member) -> dict[str, object]:
+    refresh(member.written)
+    return {stamp.path: stamp for stamp in stamps_of(member.written)}
+
+
+def _show_command(task: Task, index: int, tmpdir: str, real: Task) -> None:
     member = task.members[index]
     command = direct.with_own_python(task, member.command)
     is_script = bool(task.direct and task.direct.commands[0].files)
-    if (is_script or not command) and not member.stays_in_workdir:
+    written = (real.workdir / path for path in (*real.members[index].outputs, *member.updated))
+    is_inside = all(Path(os.path.normpath(p)).is_relative_to(real.workdir) for p in written)
+    if not (member.stays_in_workdir or (command and is_inside and not is_script)):
         say("the job's command is left out, because it may write outside this directory")
         return
     if not command:

@@ -39,13 +39,16 @@ def undo(task: Task, ownership: Ownership) -> None:
         for number, path in enumerate(_outputs(task, member)):
             with ignoring(OSError):
                 if any(each.lstat().st_ctime >= woke_at for each in outputs.tree(path)):
-                    _repair(path, folder / str(number), ownership)
+                    is_updated = member.written[number] in member.updated
+                    _repair(path, folder / str(number), ownership, is_updated=is_updated)
 
 
-def _repair(path: Path, spare: Path, ownership: Ownership) -> None:
+def _repair(path: Path, spare: Path, ownership: Ownership, *, is_updated: bool) -> None:
     if ownership.disturb_owner():
         return
-    if not spare.exists():
+    if is_updated and not spare.exists():
+        say(f"this copy may have written to {path}, which no run can make again. Check that file")
+    elif not spare.exists():
         outputs.remove(str(path))
         say(f"this copy may have written to {path}, so that is removed. The next run makes it")
     elif not (path.is_file() and filecmp.cmp(path, spare, shallow=False)):

@@ -1,7 +1,6 @@
 """Watch a job's saves: back up each whole checkpoint, and tell whether a warned job has saved."""
 
 import os
-import signal
 import threading
 import time
 from collections.abc import Collection, Iterable
@@ -27,11 +26,12 @@ class Saves:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._backup = folder, CheckpointBackup(folder)
-        self._files = self._backup.current()
+        self._files = self._backup.without_logs(self._backup.current())
         self._changed_at = self._began_at = time.monotonic()
-        self._pause = 0.0  # how long the files of this save must stay still
+        self._idle_seconds = 0.0  # before this save
         self._open_since: dict[str, float] = {}
-        self.in_doubt: set[str] = set()  # the files of this save that were seen open or shrunk
+        self._in_doubt: set[str] = set()  # the files of this save that were seen open or shrunk
+        self.in_doubt_at_warning: set[str] = set()
         self._is_over = True
         self._is_warned = self._was_saving_at_warning = False
         self._lock = threading.Lock()
@@ -46,55 +46,65 @@ class Saves:
     def note_warning(self) -> None:
         """Call this before the program gets the warning, which may end it and close its files."""
         with self._lock:
-            if not self._is_warned:
-                self._was_saving_at_warning = bool(self.in_doubt) or self._observe() is None
-                self._is_warned = True
+            if not self._in_doubt:
+                self._observe()
+            self._is_warned, self._was_saving_at_warning = True, not self._is_over
+            self.in_doubt_at_warning = set(self._in_doubt)
 
-    def is_whole(self, exit_code: int, *, has_saved_after_warning: bool) -> bool:
+    def is_whole(self, *, was_killed: bool, has_obeyed_warning: bool) -> bool:
         """Tell whether the program has ended between two saves."""
-        files = self._backup.current()
-        smaller = self._smaller(files)
+        files = self._backup.without_logs(self._backup.current())
+        if files == self._backup.without_logs(self._backup.files):
+            return True
+        if was_killed:
+            return False
+        if has_obeyed_warning:  # its handler may have exited in the middle of a regular save
+            return self._smaller(files).isdisjoint(self.in_doubt_at_warning)
         if self._is_warned:
-            is_saved = has_saved_after_warning and smaller.isdisjoint(self.in_doubt)
-            return is_saved or not self._was_saving_at_warning
-        is_killed = exit_code - 128 in signal.valid_signals()
-        return files == self._backup.files or not (is_killed or smaller or self._open_since)
+            return not self._was_saving_at_warning
+        return not (self._smaller(files) or self._open_since)  # as after an exception in a save
 
     def _smaller(self, files: Files) -> set[str]:
         """Return the files that were overwritten with less, as by a save that was cut short."""
         whole = self._backup.files
-        return {
-            name for name, now in files.items() if name in whole and now.size < whole[name].size
-        }
+        return {name for name, f in files.items() if name in whole and f.size < whole[name].size}
 
     def _observe(self) -> Files | None:
-        """Look at the folder, and return its files if they are a whole checkpoint."""
-        files, now = self._backup.current(), time.monotonic()
-        shrunk = self._smaller(files) if files != self._files else set()
+        """Look at the folder, and return its files if a save has just turned out to be over."""
+        backup, now = self._backup, time.monotonic()
+        with_logs = backup.current()
+        files, shrunk = backup.without_logs(with_logs), set()
         if files != self._files:
-            if self._is_over:  # a program that saves every second makes no long pauses in a save
-                longest = _LONGEST_PAUSE_IF_WARNED if self._is_warned else _LONGEST_PAUSE_SECONDS
-                self._began_at, self._pause = now, min(longest, (now - self._changed_at) / 10)
+            if self._is_over:
+                self._began_at, self._idle_seconds = now, now - self._changed_at
             self._files, self._changed_at, self._is_over = files, now, False
+            shrunk = self._smaller(files)
         if self._is_over:
-            return files
+            return None
         was_open, top = bool(self._open_since), self.folder.resolve()  # a kill also closes a file
         names = (os.path.relpath(path, top) for path in _files_being_written("w", "r+"))
         self._open_since = {n: self._open_since.get(n, now) for n in names if n in files}
-        self.in_doubt.update(self._open_since, shrunk)
-        again = self._backup.current()
-        closed = {n: f for n, f in files.items() if again.get(n) == f and n not in self._open_since}
-        is_still = now - self._changed_at >= self._pause or self._pause < _MIN_LOOK_SECONDS
+        self._in_doubt.update(self._open_since, shrunk)
+        backup.opened.update(self._open_since)
+        again = backup.current()
+        unsettled = {n for n in files if again.get(n) != files[n] or n in self._open_since}
         if now - self._began_at > _LONGEST_SAVE_SECONDS:
-            self._backup.logs.update(
-                n for n, t in self._open_since.items() if now - t > _LOG_SECONDS
-            )
-        elif was_open or shrunk or closed != files or not is_still:
+            backup.logs.update(n for n, t in self._open_since.items() if now - t > _LOG_SECONDS)
+        elif was_open or shrunk or unsettled or not self._is_still(now):
             return None
-        earlier = {n: f for n, f in self._backup.files.items() if n in files}
-        self._files, self._is_over, self.in_doubt = earlier | closed, True, set()
-        self._open_since = {}
-        return self._files
+        self._is_over, self._in_doubt, self._open_since = True, set(), {}
+        earlier = {name: state for name, state in backup.files.items() if name in with_logs}
+        settled = {n: f for n, f in with_logs.items() if n not in unsettled - backup.logs}
+        self._files = backup.without_logs(earlier | settled)
+        return earlier | settled
+
+    def _is_still(self, now: float) -> bool:
+        """Tell whether the folder has rested for longer than between two files of one save."""
+        longest = _LONGEST_PAUSE_IF_WARNED if self._is_warned else _LONGEST_PAUSE_SECONDS
+        pause = min(longest, self._idle_seconds / 10)
+        # What goes on for longer than the rest before it is a program that saves all the time.
+        is_busy = pause < _MIN_LOOK_SECONDS or now - self._began_at > self._idle_seconds
+        return is_busy or now - self._changed_at >= pause
 
 
 class BackupThread(threading.Thread):
@@ -122,12 +132,14 @@ class BackupThread(threading.Thread):
         watch = SaveWatch([each.folder for each in self.saves])
         for each in self.saves:
             each.note_warning()
-            watch.open_at_warning.update(str(each.folder.resolve() / n) for n in each.in_doubt)
+            watch.open_at_warning.update(
+                str(each.folder.resolve() / n) for n in each.in_doubt_at_warning
+            )
         return watch
 
     def stop(self) -> None:
+        """Stop looking. A copy that is under way goes on, since the job must not wait for it."""
         self._must_stop.set()
-        self.join()
 
 
 class SaveWatch:

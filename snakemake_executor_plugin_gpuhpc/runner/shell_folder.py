@@ -28,8 +28,11 @@ def make(task: Task, index: int) -> Task:
 
     written = {*member.outputs, *member.updated, *task.rule_logs, *filter(None, [member.benchmark])}
     left_out = set(map(moved, (*written, ".snakemake", str(unfinished.FOLDER))))
-    # After `cd` to a link, `..` would lead to the real folder.
-    entered = (word for word in re.findall(r"\bcd\s+['\"]?([\w./-]+)", member.command))
+    latest, programs = checkpoints.look_up(task, member)
+    # A program that resolves its own path, or `..` after a `cd`, would leave through a link.
+    anchored = [path for path in programs if not os.path.isabs(path) and _uses_own_path(path)]
+    left_out.update(map(moved, anchored))
+    entered = re.findall(r"\bcd\s+['\"]?([\w./-]+)", member.command)
     own = {Path(moved(f"{path}/x")).parent for path in entered if (real / path).is_dir()}
     own.update(Path(path).parent for path in left_out)
     own.update([parent for path in own for parent in path.parents if parent.is_relative_to(folder)])
@@ -41,7 +44,9 @@ def make(task: Task, index: int) -> Task:
             (folder / name).symlink_to(real / name)
     for path in filter(os.path.exists, member.updated):
         outputs.copy(Path(path), Path(moved(path)))
-    if (latest := checkpoints.latest_of(task, member)).is_dir():
+    for path in anchored:
+        outputs.link_or_copy(Path(path).resolve(), Path(moved(path)))
+    if latest.is_dir():
         shutil.copytree(latest, moved(member.checkpoint_dir), symlinks=True)
     os.makedirs(moved(member.checkpoint_dir), exist_ok=True)
 
@@ -49,7 +54,9 @@ def make(task: Task, index: int) -> Task:
         return member._replace(
             checkpoint_dir=moved(member.checkpoint_dir),
             outputs=list(map(moved, member.outputs)),
-            command=_replace_paths(member.command, {path: moved(path) for path in written}, real),
+            command=re.sub(
+                rf"{re.escape(str(real))}(?![\w.-])", lambda _: str(folder), member.command
+            ),
         )
 
     copy = task._replace(
@@ -63,22 +70,13 @@ def make(task: Task, index: int) -> Task:
     return copy
 
 
+def _uses_own_path(path: str) -> bool:
+    is_script = path.endswith((".py", ".sh", ".bash"))
+    return is_script and bool(re.search(rb"__file__|readlink|realpath", Path(path).read_bytes()))
+
+
 def _link_entries(source: Path, target: Path, left_out: Collection[str]) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for entry in source.iterdir() if source.is_dir() else ():
         if str(target / entry.name) not in left_out:
             (target / entry.name).symlink_to(entry)
-
-
-def _replace_paths(command: str, moved: dict[str, str], real: Path) -> str:
-    """Point the command away from the real files where it names them from the root or by `..`."""
-    names = {}
-    for path, new in moved.items():
-        whole = os.path.normpath(real / path)
-        for name in (path, whole, os.path.relpath(whole, real)):
-            if name.startswith(("/", "../")):
-                names[name] = new
-    if not names:
-        return command
-    pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(rf"(?<![\w./-])({pattern})(?![\w.-])", lambda found: names[found[0]], command)

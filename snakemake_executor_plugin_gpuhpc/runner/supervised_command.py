@@ -239,7 +239,7 @@ class SupervisedCommand:
                 pid, status = event
                 if self._filter and os.WIFSTOPPED(status):
                     self._filter.resume(pid, status)
-                elif pid == self.pid or pid in self.helpers:
+                elif pid == self.pid or pid in self.helpers or pid in {p.pid for p in self._warned}:
                     self.exit_codes.setdefault(pid, os.waitstatus_to_exitcode(status))
 
     def _attach_filter(self) -> None:

@@ -33,6 +33,12 @@ def begin(paths: Collection[str], updated: Collection[str]) -> None:
         _begin(paths, updated)
 
 
+def distrust(paths: Collection[str]) -> None:
+    """Make the next run take these outputs for incomplete, though Snakemake has no such mark."""
+    begin(paths, updated=())
+    WITNESS.unlink(missing_ok=True)
+
+
 def undo_updates(updated: Collection[str]) -> None:
     """Put these outputs back as they were before a job that has not succeeded."""
     refresh(map(_record, updated))

@@ -120,7 +120,7 @@ def _without_other_executors(said: list[str], original: Any, parser: Any, stream
     if others := [key for key in entries if f"{key}-".startswith(prefixes)]:
         said.append(f"{stream.name}: leaving out another executor's settings: {', '.join(others)}")
     for key in others:
-        if line := gpu_line("", entries[key]):
+        if line := gpu_line("", re.sub(r"\S*\{\S*", "", str(entries[key]))):  # not a rule's own
             raise GpuhpcError(
                 f"{stream.name}: {key} asks for GPUs, but is a setting of another executor. Remove "
                 f"it, and add {line} to the rules that need a GPU, or to default-resources."

@@ -8,6 +8,7 @@ from functools import cache, lru_cache, partial
 from typing import Any
 
 from snakemake.common.tbdstring import TBDString
+from snakemake.io import get_flag_value
 
 from ..debug import ignoring
 from ..errors import RequestError
@@ -17,7 +18,7 @@ from ..placement.place import AccountSource, Placement, place
 from ..resources.aliases import DISK_NAMES, GPU_PROPERTIES, MEMORY_NAMES, field_of
 from ..resources.launch_check import launch_warning
 from ..resources.parse import read_request
-from ..resources.request import Request
+from ..resources.request import WARNING, Request
 from ..settings import ExecutorSettings
 from ..site.model import Site
 from . import default_memory, yaml_times
@@ -279,6 +280,12 @@ class RequestReader:
             notes.append(f"threads lowered from {threads} to {lowered} by --cores or --max-threads")
         if note := launch_warning(rule.shellcmd, request, is_script=bool(rule.script)):
             notes.append(note)
+        repeats = rule.benchmark and get_flag_value(rule.benchmark, "repeat")
+        if request.resumable and (repeats or 1) > 1:
+            request = replace(request, resumable=False, slice_minutes=None)
+            notes.append(
+                f"{WARNING}it gets no time slices, since each benchmark repeat starts clean"
+            )
         is_marked = self._preemptible_rules.is_preemptible(rule.name)
         return replace(
             with_defaults(request, self._settings),

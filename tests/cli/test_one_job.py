@@ -144,18 +144,20 @@ def test_the_command_that_shell_shows_makes_the_output_in_a_terminal(lab, body):
     assert (made.read_text(), lab.read("out")) == ("made", "real")
 
 
-def test_a_shell_changes_no_output_log_or_checkpoint(lab, tmp_path):
-    outside = tmp_path / "outside"
+def test_a_shell_changes_no_output_log_or_checkpoint(lab):
+    outside = lab.folder / "absolute"
     lab.write(f"""
         rule train:
             input: "results/data"
             output: "results/model", "{outside}", update("rows")
             log: "train.log"
             shell: "ls $GPUHPC_CHECKPOINT_DIR >> rows; touch $GPUHPC_CHECKPOINT_DIR/$RANDOM; "
-                   "cd src; cat ../{{input}} | tee ../{{output[0]}} {{output[1]}} ../{{log}}; false"
+                   "cd src; cat ../{{input}} | tee ../{{output[0]}} {{output[1]}} ../{{log}}; "
+                   "python train.py"
     """)
     lab.write("data", "results/data")
-    lab.write("", "src/train.py")
+    by_own_path = "pathlib.Path(__file__).resolve().parents[1] / 'results/model'"
+    lab.write(f"import pathlib; ({by_own_path}).write_text('x'); exit(1)", "src/train.py")
     lab.write("row\n", "rows")
     lab.run(code=1)
     (saved,) = lab.folder.glob(".snakemake/gpuhpc/checkpoints/*/*/*")
@@ -170,6 +172,16 @@ def test_a_shell_changes_no_output_log_or_checkpoint(lab, tmp_path):
     assert {lab.read(name) for name in ("results/model", "train.log", outside)} == {"real"}
     assert lab.lines("rows") == ["row"] and os.listdir(saved.parent) == [saved.name]
     assert "continues from the checkpoint that was carried over" in lab.run("--force", code=1)
+
+
+@pytest.mark.slow
+def test_a_shell_cannot_leave_a_changed_output_that_counts_as_done(lab, tmp_path):
+    lab.write(f'rule work:\n    output: "{tmp_path}/out"\n    shell: "echo made > {{output}}"')
+    lab.run()
+    said = lab.gpuhpc("shell", "work", typed=f"echo by hand > {tmp_path}/out").stdout
+    assert "command is left out" in said and "changed meanwhile" in said
+    lab.run()
+    assert lab.read(tmp_path / "out") == "made"
 
 
 @pytest.fixture

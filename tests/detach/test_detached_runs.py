@@ -272,7 +272,7 @@ def test_it_stays_on_the_login_node_where_the_site_needs_that(lab, key, why):
         (["--set-resources", "first:gpu=99"], "nothing was submitted"),
         pytest.param(["no-such-target"], "No rule to produce", marks=slow),
         pytest.param(["--detach-resources", "gpu=1"], "needs no GPU", marks=slow),
-        pytest.param(["--detach-resources", "memory=8GB"], "is not a resource", marks=slow),
+        pytest.param(["--detach-resources", "brain=8GB"], "is not a resource", marks=slow),
         pytest.param(["--detach-resources", "mem=16"], "too little", marks=slow),
     ],
 )

@@ -1,6 +1,9 @@
 """The last whole checkpoint, for programs that save in different ways."""
 
+import errno
 import os
+import shutil
+from types import SimpleNamespace
 
 import pytest
 from harness import wait_for
@@ -29,13 +32,15 @@ def contents(folder):
     return {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
 
 
-def test_files_that_are_overwritten_come_back_together_and_logs_stay(folder):
+def test_files_that_are_overwritten_come_back_together_with_the_rows_of_that_time(folder):
     write(folder, {"rank0.pt": "1", "rank1.pt": "1"})
-    write(folder, {"rank0.pt": "22", "rank1.pt": "22"})
-    write(folder, {"rank0.pt": "333", "rank1.pt": "", "train.log": "3"}, is_whole=False)
+    write(folder, {"rank0.pt": "22", "rank1.pt": "22", "rows.jsonl": "12"})
+    write(folder, {"rank0.pt": "333", "rank1.pt": "", "rows.jsonl": "123"}, is_whole=False)
     aside = CheckpointBackup(folder).undo_unfinished_save()
-    assert contents(folder) == {"rank0.pt": "22", "rank1.pt": "22", "train.log": "3"}
-    assert contents(aside) == {"rank0.pt": "333", "rank1.pt": ""}
+    assert contents(folder) == {"rank0.pt": "22", "rank1.pt": "22", "rows.jsonl": "12"}
+    assert contents(aside) == {"rank0.pt": "333", "rank1.pt": "", "rows.jsonl": "123"}
+    CheckpointBackup(folder).remove(with_unfinished_saves=False)
+    assert os.listdir(aside.parent) == [aside.name]
 
 
 def test_a_new_folder_for_each_save_is_linked_and_an_unfinished_one_goes_whole(folder):
@@ -58,7 +63,6 @@ def test_a_first_save_that_was_cut_short_leaves_nothing(folder):
 def test_a_file_that_was_renamed_into_place_is_whole(folder):
     write(folder, {"last.pt": "1"})
     write(folder, {"last.pt.new": "22", "next.tmp": "3"}, is_whole=False)
-    os.utime(folder / "last.pt.new", (1, 1))
     (folder / "last.pt.new").rename(folder / "last.pt")
     assert CheckpointBackup(folder).undo_unfinished_save() is None
 
@@ -70,24 +74,55 @@ def is_backed_up(saves):
 
 
 @pytest.mark.parametrize(
-    ("code", "is_warned", "has_saved", "text", "expected"),
+    ("end", "text", "expected"),
     [
-        (137, False, False, "longer", False),
-        (1, False, False, "", False),
-        (75, True, False, "longer", False),
-        (75, True, True, "", False),
-        (75, True, True, "longer", True),
+        ("killed", "longer", False),
+        ("failed", "", False),
+        ("warned", "longer", False),
+        ("obeyed", "", False),
+        ("obeyed", "longer", True),
     ],
 )
-def test_a_program_that_ends_with_a_file_open(folder, code, is_warned, has_saved, text, expected):
+def test_a_program_that_ends_with_a_file_open(folder, end, text, expected):
     write(folder, {"last.pt": "1"})
     saves = Saves(folder)
     with open(folder / "last.pt", "w") as file:
         print(text, end="", file=file, flush=True)
         assert not is_backed_up(saves) and not is_backed_up(saves)
-        if is_warned:
+        if end in ("warned", "obeyed"):
             saves.note_warning()
-    assert saves.is_whole(code, has_saved_after_warning=has_saved) == expected
+    assert (
+        saves.is_whole(was_killed=end == "killed", has_obeyed_warning=end == "obeyed") == expected
+    )
+
+
+def test_a_program_that_saves_all_the_time_after_a_slow_start_is_backed_up(folder, monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(save_watch, "time", clock)
+    saves, backed_up = Saves(folder), []
+    for clock.now in range(20, 50):
+        write(folder, {"state": "x" * clock.now}, is_whole=False)
+        backed_up.append(is_backed_up(saves))
+    assert not backed_up[0] and all(backed_up[-5:])
+
+
+def test_a_smaller_save_after_the_warning_is_whole(folder):
+    write(folder, {"last.pt": "100"})
+    saves = Saves(folder)
+    saves.note_warning()
+    write(folder, {"last.pt": "99"}, is_whole=False)
+    saves.look()
+    assert saves.is_whole(was_killed=False, has_obeyed_warning=True)
+
+
+def test_a_checkpoint_with_no_room_for_its_backup_still_counts_as_whole(folder, monkeypatch, capfd):
+    def refuse(*_, **__):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    monkeypatch.setattr(shutil, "copy2", refuse)
+    write(folder, {"last.pt": "1"})
+    assert CheckpointBackup(folder).undo_unfinished_save() is None
+    assert "last.pt has no backup: Disk quota" in capfd.readouterr().out
 
 
 def test_a_file_that_is_always_open_does_not_prevent_backups(folder, monkeypatch):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from functools import partial
 
 import pytest
 from harness import killed_after, until
@@ -11,6 +12,7 @@ from harness import killed_after, until
 from snakemake_executor_plugin_gpuhpc.cli.main import main
 from snakemake_executor_plugin_gpuhpc.runner import checkpoints
 
+slow = partial(pytest.param, marks=pytest.mark.slow)
 TRIGGERS = ("code", "params", "input", "mtime", "software-env")
 VERSION = {**dict.fromkeys(TRIGGERS, "old"), "newest_input": 5}
 # Notes how many checkpoints it finds, adds one, and fails.
@@ -137,7 +139,7 @@ def test_a_requeued_job_whose_program_was_edited_starts_clean_and_names_the_file
 
 @pytest.mark.parametrize(
     "body",
-    ['script: "train.py"', "run:\n                config['lr']; shell('python plain.py')"],
+    ['script: "train.py"', slow("run:\n                config['lr']; shell('python plain.py')")],
     ids=["script", "run"],
 )
 def test_a_config_value_that_is_read_outside_params_sets_the_checkpoint_aside(lab, body):
@@ -209,7 +211,7 @@ def test_each_repeat_starts_clean_and_no_output_loses_what_it_links_to(lab, how)
     assert "Nothing to be done" in lab.run(*how)
 
 
-@pytest.mark.parametrize("how", ["requeue", "kill"])
+@pytest.mark.parametrize("how", [slow("requeue"), "kill"])
 def test_a_save_that_was_cut_short_is_undone(lab, how):
     lab.write(f"""
         rule train:
@@ -229,3 +231,33 @@ def test_a_save_that_was_cut_short_is_undone(lab, how):
         lab.cluster.run("scontrol", "requeue", run.job_id())
     assert "so it continues from its last whole checkpoint" in run.finish()
     assert lab.read("model") == "whole"
+
+
+def test_a_save_that_dies_after_the_warning_is_undone(lab):
+    lab.write('rule train:\n    output: "model"\n    shell: "python train.py; true"')
+    lab.write(
+        """
+        import os, pathlib, signal
+        last = pathlib.Path(os.environ["GPUHPC_CHECKPOINT_DIR"], "last.pt")
+        if last.exists():
+            raise SystemExit(last.rename("model") and 0)
+        signal.signal(15, lambda *_: (last.write_text("longer, but half"), os.kill(os.getpid(), 9)))
+        last.write_text("whole")
+        print(os.getpid(), file=open("pid", "w"), flush=True)
+        signal.pause()
+        """,
+        "train.py",
+    )
+    run = lab.start()
+    run.wait_for(lambda: lab.lines("pid") and list(lab.folder.glob(".*/*/*backups/*/*/index.json")))
+    lab.wait_until_protected(int(lab.read("pid")))
+    lab.cluster.run("scontrol", "requeue", run.job_id())
+    run.finish()
+    assert lab.read("model") == "whole"
+
+
+def test_a_settings_file_that_the_job_writes_is_not_its_code(lab):
+    lab.write('rule train:\n    output: "model"\n    retries: 2\n    shell: "python train.py"')
+    lab.write(f"import os; print(os.getpid(), file=open('used.yaml', 'w')){SCRIPT}", "train.py")
+    lab.run(code=1)
+    assert lab.lines("found") == ["0", "1", "2"]

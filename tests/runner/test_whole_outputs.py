@@ -4,11 +4,15 @@ import os
 import shutil
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 from harness import killed_after, until, wait_for
 
-WAYS = pytest.mark.parametrize("how", [[], ["--gpuhpc-no-direct-jobs"]], ids=["direct", "inner"])
+slow = partial(pytest.param, marks=pytest.mark.slow)
+WAYS = pytest.mark.parametrize(
+    "how", [[], slow(["--gpuhpc-no-direct-jobs"])], ids=["direct", "inner"]
+)
 APPENDS = f"""
     rule work:
         output: update("rows"), update(directory("parts")), update("new")
@@ -61,7 +65,7 @@ def test_an_update_is_undone_when_its_job_is_killed_under_a_live_run(lab):
     assert lab.lines("rows") == lab.lines("parts/rows") == ["old"]
 
 
-@pytest.mark.parametrize("where", ["slurm", "local"])
+@pytest.mark.parametrize("where", ["slurm", slow("local")])
 def test_a_half_written_output_is_made_again_after_the_state_was_deleted(lab, where):
     lab.write(HALVES + ("    localrules: work" if where == "local" else ""))
     run = starts(lab, lab.start(), 1)
@@ -87,7 +91,7 @@ def test_a_running_job_is_awaited_after_its_marks_were_deleted(lab):
     assert (lab.lines("out"), lab.lines("starts")) == (["half", "whole"], ["start"])
 
 
-@pytest.mark.parametrize("by", ["a local run", "--cleanup-metadata"])
+@pytest.mark.parametrize("by", [slow("a local run"), "--cleanup-metadata"])
 def test_an_output_that_snakemake_has_since_accepted_is_not_made_again(lab, by):
     lab.write(HALVES)
     lab.kill_without_warning(killed_after(lab, 1))
@@ -114,7 +118,7 @@ def test_a_result_is_kept_while_its_metadata_cannot_be_written(lab, how):
     assert len(os.listdir(metadata)) == 1 and "Nothing to be done" in lab.run()
 
 
-@pytest.mark.parametrize("later_copy", ["has delivered", "is running"])
+@pytest.mark.parametrize("later_copy", ["has delivered", slow("is running")])
 def test_a_frozen_copy_that_wakes_up_leaves_the_later_copys_output(lab, later_copy):
     lab.write(
         f"""

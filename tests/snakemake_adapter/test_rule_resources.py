@@ -83,6 +83,12 @@ def test_a_small_size_is_refused_unless_it_has_a_unit(lab):
     assert "--time=84" in rows["grows"]["options"] and "--nodes=1" in rows["own"]["options"]
 
 
+def test_a_repeated_benchmark_gets_no_time_slices(lab):
+    repeated = 'benchmark: repeat("times", 2)\n    shell: ":"'
+    lab.write(rule("a", "resumable=True, runtime=60, time_slice=10", more=repeated))
+    assert "--time=60" in planned(lab)["a"]["options"]
+
+
 def test_a_time_that_yaml_has_made_a_number_is_refused(lab):
     lab.write(
         f"gpuhpc-site: {LAB}\njobs: 2\ndefault-resources:\n  runtime: 1:00:00", "p/config.yaml"
