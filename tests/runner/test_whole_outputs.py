@@ -79,6 +79,23 @@ def test_a_half_written_output_is_made_again_after_the_state_was_deleted(lab, wh
     assert lab.lines("out") == ["half", "whole"] and not lab.has(".gpuhpc-unfinished")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [[], ["--gpuhpc-no-direct-jobs"]], ids=["direct", "inner"])
+@pytest.mark.parametrize("then", ["it ends", "requeue"])
+def test_an_update_is_made_once_if_the_folder_is_renamed_under_its_job(lab, how, then):
+    lab.write(APPENDS)
+    lab.write("old\n", "rows")
+    lab.write("old\n", "parts/rows")
+    job = killed_after(lab, 1, *how)
+    lab.folder = lab.folder.rename(lab.folder.with_name("renamed"))
+    if then == "requeue":
+        lab.cluster.run("scontrol", "requeue", job)
+    lab.touch("go")
+    wait_for(lambda: lab.state(job) not in ("RUNNING", "COMPLETING"))
+    lab.run(*how)
+    assert lab.lines("rows") == lab.lines("parts/rows") == ["old", "row"]
+
+
 def test_a_running_job_is_awaited_after_its_marks_were_deleted(lab):
     lab.write(HALVES)
     killed_after(lab, 1)

@@ -46,8 +46,9 @@ def test_only_gpu_jobs_get_their_vendors_flag_and_all_get_their_variables(workfl
     assert "ROCR_VISIBLE_DEVICES=0" in workflow.lines("amd")
     assert "VISIBLE_DEVICES" not in workflow.read("cpu")
 
-    typed = "[ -e /usr/bin ] || echo inside $MINE $CUDA_VISIBLE_DEVICES"
-    assert "inside kept 0" in workflow.gpuhpc("shell", "nvidia", typed=typed).stdout
+    typed = "[ -e /usr/bin ] || echo inside $MINE $CUDA_VISIBLE_DEVICES $(ls); echo > nvidia"
+    said = workflow.gpuhpc("shell", "nvidia", typed=typed).stdout
+    assert "inside kept 0 Snakefile amd cpu\n" in said and "MINE=kept" in workflow.lines("nvidia")
 
 
 def test_a_conda_environment_is_activated_in_the_job(lab):
