@@ -8,7 +8,7 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ..debug import ignoring
 from . import outputs
 from .checkpoint_backup import CheckpointBackup
-from .code_files import digests_of_code
+from .code_files import digest_of, digests_of_code
 from .notices import Notices
 from .shared_files import refresh
 from .stamps import comparable, input_version, stamps_of
@@ -26,8 +26,7 @@ from .versions import TRIGGERS, Version, changes
 FORMAT = 1
 # The keys of a version file, beside those of `versions.Version`.
 _FILES = "files"  # the digests of the programs that the job calls
-_FORCED = "forced"  # names the forced rerun that it belongs to
-_REPLACED = "replaced"  # a forced rerun has taken its place
+_REPLACED = "replaced"  # a forced rerun or a benchmark repeat has taken its place
 _KEEP = "keep"
 _IN_USE = "in_use"  # the start that writes to it has not ended with a whole checkpoint
 
@@ -39,7 +38,9 @@ class Choice(NamedTuple):
 
 def begin(task: Task, member: Member, notices: Notices) -> Member:
     """Make the member's folder ready for a start, and return the member with that folder."""
-    version = _version_now(task, member, notices.restart)
+    if member.is_repeated:
+        set_all_aside(member)
+    version = _version_now(task, member)
     folder, message = choose(Path(member.checkpoint_dir), version)
     messages = [message]
     folder.mkdir(parents=True, exist_ok=True)
@@ -54,9 +55,6 @@ def begin(task: Task, member: Member, notices: Notices) -> Member:
         )
     if (files := backup.current()) or backup.files:
         backup.update(files)
-    for other in _folders_latest_first(folder.parent) if _FORCED in version else ():
-        if other != folder:
-            _write_version(other, {**_read_version(other), _REPLACED: True})
     stored = _read_version(folder) if files else {}
     if not stored.get(_KEEP) and _FILES in stored:  # a file that is new is the job's own
         known = {path: each for path, each in version[_FILES].items() if path in stored[_FILES]}
@@ -69,7 +67,7 @@ def begin(task: Task, member: Member, notices: Notices) -> Member:
 
 def check_again(task: Task, member: Member, notices: Notices) -> None:
     """Set the checkpoint aside if the work has changed since `begin`, as a group's later member."""
-    folder, version = Path(member.checkpoint_dir), _version_now(task, member, notices.restart)
+    folder, version = Path(member.checkpoint_dir), _version_now(task, member)
     stored = _read_version(folder)
     if (changed := _changes(stored, version)) and any(folder.iterdir()):
         aside = _unused_name(folder, list(folder.parent.iterdir()))
@@ -82,7 +80,7 @@ def check_again(task: Task, member: Member, notices: Notices) -> None:
         _write_version(folder, {**version, _IN_USE: True})
 
 
-def _version_now(task: Task, member: Member, restart: int) -> Version:
+def _version_now(task: Task, member: Member) -> Version:
     """Return the submitted version, with the inputs and the programs as they are at this start."""
     version = dict(member.version)
     stamps = stamps_of(member.input_stamps)
@@ -91,15 +89,12 @@ def _version_now(task: Task, member: Member, restart: int) -> Version:
     own = {*member.outputs, *task.rule_logs, *(str(task.workdir / p) for p in member.updated)}
     text = f"{member.command}\n{member.source}"
     version[_FILES] = digests_of_code(text, member.script, task.workdir, own)
-    start = f"{task.path.parent.name}.{restart}"
-    if forced := start if member.is_repeated else member.is_forced and task.forced_rerun:
-        version[_FORCED] = forced
     return version
 
 
 def look_up(task: Task, member: Member) -> tuple[Path, list[str]]:
     """Return the folder that the member would start from, and its programs. Change nothing."""
-    version = _version_now(task, member._replace(is_forced=False), restart=0)
+    version = _version_now(task, member)
     return choose(Path(member.checkpoint_dir), version).folder, list(version[_FILES])
 
 
@@ -108,7 +103,6 @@ def choose(default: Path, version: Version) -> Choice:
 
     If there is none, choose `default`, which is the folder that is named after the submitted work.
     """
-    refresh([default.parent, *default.parent.glob("*")])
     existing, message = _folders_latest_first(default.parent), ""
     if kept := [folder for folder in existing if _read_version(folder).get(_KEEP)]:
         folder = max(kept, key=lambda folder: _version_file(folder).stat().st_mtime)
@@ -116,10 +110,27 @@ def choose(default: Path, version: Version) -> Choice:
     for folder in existing:
         stored = _read_version(folder)
         changed = _changes(stored, version)
-        if not changed or (folder == default and not stored and _FORCED not in version):
+        if not changed or (folder == default and not stored):
             return Choice(folder, message)
         message = message or _describe_set_aside(folder, changed)
     return Choice(_unused_name(default, existing), message)
+
+
+def set_all_aside(member: Member) -> None:
+    """Make the job's next start a clean one."""
+    for folder in _folders_latest_first(Path(member.checkpoint_dir).parent):
+        _write_version(folder, {**_read_version(folder), _REPLACED: True})
+
+
+def edited_since_start(member: Member) -> list[str]:
+    """Return the programs that have changed since the job, which is running, was started."""
+    parent = Path(member.checkpoint_dir).parent
+    refresh([parent])
+    with ignoring(OSError, ValueError):
+        latest = max(parent.glob("*.json"), key=os.path.getmtime).with_suffix("")
+        files = _read_version(latest).get(_FILES, {})
+        return [path for path in sorted(files) if digest_of(Path(path)) != files[path]]
+    return []
 
 
 def keep(folder: Path) -> None:
@@ -127,11 +138,14 @@ def keep(folder: Path) -> None:
     _write_version(folder, {**_read_version(folder), _KEEP: True})
 
 
-def after_command(folder: str, member: Member, files: Iterable[str]) -> None:
+def after_command(folder: str, member: Member, files: Collection[str]) -> None:
     """Make the files of a command that has succeeded independent of its checkpoint folder."""
     refresh([folder])
     if os.path.isdir(folder) and os.listdir(folder):
-        outputs.replace_links_into(Path(folder), files)
+        # A program may also leave a link such as best.pt beside its declared outputs.
+        parents = filter(os.path.isdir, {os.path.dirname(path) or "." for path in files})
+        beside = [each.path for top in parents for each in os.scandir(top) if each.is_symlink()]
+        outputs.replace_links_into(Path(folder), files, beside)
         if member.is_repeated:  # the next repeat must do all the work too
             shutil.rmtree(folder)
             os.mkdir(folder)
@@ -164,7 +178,7 @@ def _changes(stored: Version, version: Version) -> list[str]:
     if edited:
         others = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
         found.append(f"{', '.join(edited[:3])}{others} changed")
-    if stored.get(_REPLACED) or version.get(_FORCED) not in (None, stored.get(_FORCED)):
+    if stored.get(_REPLACED):
         found.append("a forced rerun or a benchmark repeat must start clean")
     return found
 
@@ -185,6 +199,8 @@ def _unused_name(default: Path, used: list[Path]) -> Path:
 
 def _folders_latest_first(parent: Path) -> list[Path]:
     """Return the job's folders that are not empty, the most recently written first."""
+    refresh([parent])
+    refresh(parent.glob("*"))
     mtimes: dict[Path, float] = {}
     for entry in parent.glob("*/*"):
         with ignoring(OSError):

@@ -27,6 +27,8 @@ _QUOTED = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')""")
 _BARE_WORD = re.compile(r"[\w./~${}+@%-]+")
 _CHANGES_SEARCH_PATH = re.compile(r"(?:\bcd\b|pushd|chdir|setwd|PATH|sys\.path)[^;&|\n]{0,500}")
 _HYDRA_FOLDER = re.compile(r"""config[_-](?:path|dir)\s*[= ]\s*["']?([\w./-]+)""")
+# As in folder / "conf" / "a.yaml", and in os.path.join(folder, "conf", "a.yaml").
+_JOINED_PATH = re.compile(r"""(?:["'][\w.-]+["']\)?\s*[/,]\s*){1,5}["'][\w-]+\.\w+["']""")
 _IMPORTS_BY_NAME = re.compile(r"import_module|__import__|iter_modules|walk_packages")
 _LARGEST_TO_READ = 2**22
 
@@ -49,6 +51,13 @@ def digests_of_code(
     }
 
 
+def digest_of(path: Path) -> str:
+    status = path.stat()
+    if status.st_size > _LARGEST_TO_READ:
+        return f"{status.st_size} {status.st_mtime_ns}"
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
 class _Search:
     def __init__(self, workdir: Path) -> None:
         self.digests: dict[Path, str] = {}
@@ -63,13 +72,10 @@ class _Search:
             if path in self.digests or _OF_THE_NODE.match(os.path.realpath(path)):
                 continue
             with ignoring(OSError):
-                status = path.stat()
-                if status.st_size > _LARGEST_TO_READ:
-                    self.digests[path] = f"{status.st_size} {status.st_mtime_ns}"
-                elif path.is_file():
-                    content = path.read_bytes()
-                    self.digests[path] = hashlib.sha256(content).hexdigest()[:16]
-                    waiting += self._used_by(path, content.decode(errors="replace"))
+                if path.is_file():
+                    self.digests[path] = digest_of(path)
+                    if path.stat().st_size <= _LARGEST_TO_READ:
+                        waiting += self._used_by(path, path.read_text("utf-8", errors="replace"))
 
     def named_in(self, text: str, folder: Path, *, is_command: bool) -> Iterator[Path]:
         """Yield the files that a text names. It belongs to a file in this folder."""
@@ -120,6 +126,8 @@ class _Search:
                     yield from self._modules(f"{node.module or ''}.{each.name}", folders)
             elif isinstance(node, ast.Constant) and node not in docstrings:
                 strings.append(node.value if isinstance(node.value, str) else "")
+        for parts in _JOINED_PATH.findall(text):
+            strings.append("/".join(re.findall(r"""["']([^"']+)["']""", parts)))
         quoted = "\n".join(f'"{string}"' for string in strings)
         yield from self.named_in(quoted, path.parent, is_command=False)
         yield from self._hydra_files(text, path.parent)

@@ -34,7 +34,7 @@ def _open_shell(task: Task, index: int) -> int:
     say("making a working directory for this shell, with a copy of the job's checkpoint")
     real, before = task, _state_of_outputs(task.members[index])
     task = shell_folder.make(task, index)
-    member, job = task.members[index], task.direct
+    member, job, links = task.members[index], task.direct, shell_folder.linked_files(task.workdir)
     os.chdir(task.workdir)
     tmpdir = direct.tmpdir_of(job)
     os.makedirs(tmpdir, exist_ok=True)
@@ -52,6 +52,9 @@ def _open_shell(task: Task, index: int) -> int:
         )
     finally:
         say(f"what this shell has made is in {task.workdir}")
+        if replaced := links.items() - shell_folder.linked_files(task.workdir).items():
+            names = ", ".join(sorted(str(path) for path, _ in replaced)[:20])
+            say(f"these were changed only there, so copy back what you want to keep: {names}")
         os.chdir(real.workdir)
         now = _state_of_outputs(real.members[index])
         if changed := [path for path in now if now[path] != before.get(path)]:

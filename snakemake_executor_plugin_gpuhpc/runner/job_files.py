@@ -8,7 +8,7 @@ from ..debug import ignoring
 from . import checkpoints, direct, outputs, progress, unfinished
 from .notices import Notices, say
 from .private_files import private
-from .task import DirectJob, Task
+from .task import DirectJob, Task, label_of
 
 
 def begin(task: Task, notices: Notices) -> Task:
@@ -16,6 +16,8 @@ def begin(task: Task, notices: Notices) -> Task:
     to_run = progress.unfinished(task)
     with chdir(task.workdir):
         for member in to_run:
+            for message in unfinished.keep_interrupted_updates(member.updated):
+                notices.tell(f"{label_of(member.rule, member.wildcards)} {message}")
             unfinished.begin(member.written, member.updated)
         members = [checkpoints.begin(task, member, notices) for member in task.members]
     return task._replace(members=members)

@@ -34,9 +34,9 @@ def link_or_copy(source: Path, target: Path) -> None:
     shutil.copy2(source, target, follow_symlinks=False)
 
 
-def replace_links_into(folder: Path, paths: Iterable[str]) -> None:
-    """Replace each link into `folder`, among these files and in these folders, by its target."""
-    for path in (each for top in paths for each in tree(Path(top))):
+def replace_links_into(folder: Path, paths: Iterable[str], links: Iterable[str]) -> None:
+    """Replace each link into `folder`, among `links` and in or among `paths`, by its target."""
+    for path in (*(each for top in paths for each in tree(Path(top))), *map(Path, links)):
         if path.is_symlink() and path.exists() and _leads_into(folder, path):
             target = path.resolve()
             path.unlink()

@@ -70,6 +70,16 @@ def make(task: Task, index: int) -> Task:
     return copy
 
 
+def linked_files(folder: Path) -> dict[Path, int]:
+    """Return the inodes of the links to real files. A program such as `sed -i` replaces a link."""
+    found = {}
+    for path in outputs.tree(folder):
+        status = path.lstat()
+        if path.is_symlink() or (path.is_file() and status.st_nlink > 1):
+            found[path.relative_to(folder)] = status.st_ino
+    return found
+
+
 def _uses_own_path(path: str) -> bool:
     is_script = path.endswith((".py", ".sh", ".bash"))
     return is_script and bool(re.search(rb"__file__|readlink|realpath", Path(path).read_bytes()))

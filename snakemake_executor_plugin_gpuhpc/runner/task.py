@@ -53,7 +53,7 @@ class Member(NamedTuple):
     shell: list[str] = []  # the arguments that start a shell in the job's software
     source: str = ""  # text that may name the job's programs, beside `command`
     script: str = ""  # the original, if it is a local file
-    is_forced: bool = False
+    is_forced: bool = False  # by the user, and not because its outputs are incomplete
     benchmark: str = ""
     is_repeated: bool = False  # as a benchmark
     written: list[str] = []  # its outputs on the shared file system, as the rule has them
@@ -153,7 +153,6 @@ class Task(NamedTuple):
     vendor: str | None = None
     environment: dict[str, str] = {}
     earlier_starts: int = 0
-    forced_rerun: str = ""  # see Record.forced_rerun
     done_file: str = ""
     warn_after: int | None = None  # seconds from the job's start
     options: list[str] = []  # of its placement, for sbatch

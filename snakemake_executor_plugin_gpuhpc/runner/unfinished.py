@@ -8,7 +8,8 @@ runs in the working directory.
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable
+import time
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -20,6 +21,7 @@ FORMAT = 1
 FOLDER = Path(".gpuhpc-unfinished")
 # While this file is there, Snakemake's marks have not been deleted since the first record was made.
 WITNESS = Path(".snakemake/incomplete/gpuhpc")
+_UNDONE = Path(".snakemake/gpuhpc/undone-updates")
 _TRIES = 4
 
 
@@ -31,6 +33,20 @@ def begin(paths: Collection[str], updated: Collection[str]) -> None:
     # Most jobs can do without a record, in a folder that the user may only read.
     with nullcontext() if updated else ignoring(PermissionError):
         _begin(paths, updated)
+
+
+def keep_interrupted_updates(updated: Collection[str]) -> Iterator[str]:
+    """Copy the outputs that a killed job was updating, since the user may have added to them too.
+
+    Call this before `begin` undoes them. It yields a message for each.
+    """
+    refresh(map(_record, updated))
+    for path in updated:
+        if _record(path).exists() and os.path.exists(path):
+            copy = _UNDONE / time.strftime("%Y%m%d-%H%M%S") / _record(path).stem / Path(path).name
+            copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            outputs.copy(Path(path), copy)
+            yield f"puts {path} back as it was before its killed start. The changed one is {copy}"
 
 
 def distrust(paths: Collection[str]) -> None:

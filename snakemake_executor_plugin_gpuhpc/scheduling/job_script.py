@@ -145,7 +145,6 @@ class ScriptWriter:
             )
         return task._replace(
             record=record,
-            forced_rerun=record.forced_rerun,
             cores=max(placement.cores, task.cores),
             vendor=placement.vendor,
             environment=environment,

@@ -17,6 +17,7 @@ class ReadyJob(NamedTuple):
     spec: JobSpec
     is_result_good: Callable[[], bool]  # for a result that came while no Snakemake ran
     is_forced: bool = False  # as by --forceall, so that an earlier run's result is not wanted
+    edited_programs: Callable[[], list[str]] = list  # since a running copy of it was started
 
 
 @dataclass
@@ -60,9 +61,15 @@ class Reattacher:
                     self.log.info(f"{record.label} {waits}")
             elif record is job.record and self._can_follow(old, job):
                 record = self._attach(old, job.record)
+                if edited := _edited_under(old, job):
+                    self.log.warning(
+                        f"{old.label} still runs with the old {', '.join(edited[:3])}. To start it "
+                        "again with your edit, stop Snakemake with Ctrl-C and run it again"
+                    )
             else:
                 others.append(old)
                 changes = self.earlier_jobs.changes_of_members(old, job.record)
+                changes += ["it is forced to run"] if job.record.is_forced else []
                 self._replace(old, " and ".join(changes) or "its resources have changed")
         others += self._stop_readers(record.outputs)
         self.records[record.id] = record
@@ -72,6 +79,10 @@ class Reattacher:
         if self.earlier_jobs.is_of_other_user(old):
             return False
         is_wanted = not job.is_forced or old.is_of_same_detached_run(job.record)
+        # The same forced command, given again after a kill, goes on where it was.
+        is_forced_anew = job.record.is_forced and (not old.is_forced or _edited_under(old, job))
+        if is_forced_anew and not is_wanted:
+            return False
         is_usable = old.phase not in CLOSED or (
             old.phase == Phase.SUCCEEDED and is_wanted and job.is_result_good()
         )
@@ -112,3 +123,8 @@ class Reattacher:
             lifecycle.close(old, Phase.CANCELLED, time.time(), "was replaced")
         self.records[old.id] = old
         self.table.add(old, None)
+
+
+def _edited_under(old: Record, job: ReadyJob) -> list[str]:
+    is_running = old.phase in IN_SLURM and old.current.latest_run
+    return job.edited_programs() if is_running else []

@@ -14,7 +14,7 @@ from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..reporting.failure import describe_failure
 from ..resources.request import Request
-from ..runner import metadata, progress
+from ..runner import checkpoints, metadata, progress
 from ..runner.fingerprint import cached_scripts, rerun_triggers
 from ..runner.shared_files import refresh
 from ..runner.task import Member, Task, label_of
@@ -73,7 +73,6 @@ class Dispatcher:
             jobs_by_member = [member for member, _ in wanted.members]
             if self.hand_over:
                 record.detached_run = self.hand_over.token
-                record.forced_rerun = record.forced_rerun and self.hand_over.token
                 if failure := self.hand_over.earlier_failure(record.members, job.attempt):
                     self._report(info, task, jobs_by_member, record, failure)
                     continue
@@ -82,19 +81,21 @@ class Dispatcher:
                 self._prepare_retry(record, previous, wanted.request)
                 if record.fingerprint == previous.fingerprint:
                     finished = self._finished(previous, task, jobs_by_member)
+            forced = [each for each in task.members if each.is_forced and job.attempt == 1]
             # The outputs are not marked as incomplete yet: a re-attached job may just have
             # finished, and a job that is never submitted must leave its old outputs as they are.
             spec = JobSpec(
                 request=wanted.request,
                 task_for_cores=task_for_cores,
                 mark_incomplete=partial(
-                    _mark_incomplete, [j for j in jobs_by_member if j not in finished]
+                    _begin, [j for j in jobs_by_member if j not in finished], forced
                 ),
                 on_end=partial(self._report, info, task, jobs_by_member, record),
                 priority=job.priority,
                 finished_members=list(finished.values()),
             )
-            ready.append(ReadyJob(record, spec, partial(_has_outputs, job), is_forced))
+            edited = partial(_edited_programs, task.members)
+            ready.append(ReadyJob(record, spec, partial(_has_outputs, job), is_forced, edited))
         self.take(ready)
         if len(ready) >= _MANY_JOBS:
             gc.freeze()
@@ -138,7 +139,6 @@ class Dispatcher:
         if previous.id in ids_to_cancel(list_notices(self.workspace)):
             cancel_by_name(record, time.time())
             return
-        record.forced_rerun = previous.forced_rerun
         if record.fingerprint == previous.fingerprint:
             started = sum(1 for run in previous.current.runs.values() if run.start)
             record.earlier_starts = previous.earlier_starts + started
@@ -211,6 +211,12 @@ def _is_retried(job: Any) -> bool:
     return bool(job.attempt <= job.restart_times)
 
 
-def _mark_incomplete(jobs: list[Any]) -> None:
+def _edited_programs(members: list[Member]) -> list[str]:
+    return [path for member in members for path in checkpoints.edited_since_start(member)]
+
+
+def _begin(jobs: list[Any], forced: list[Member]) -> None:
+    for member in forced:
+        checkpoints.set_all_aside(member)
     for job in jobs:
         job.register()

@@ -96,7 +96,7 @@ class TaskBuilder:
             resumable=request.resumable,
             runtime=request.minutes,
             budget=self._settings.preemption_retries,
-            forced_rerun=record_id if any(member.is_forced for member in members) else "",
+            is_forced=any(member.is_forced for member in members),
         )
         unneeded = list(map(str, self._workflow.dag.get_unneeded_temp_files(job)))
         members[0] = members[0]._replace(unneeded_temp_files=unneeded)

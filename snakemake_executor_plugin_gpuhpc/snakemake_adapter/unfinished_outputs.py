@@ -39,7 +39,10 @@ async def restore_marks(original: Any, dag: Any) -> None:
 
 
 def before_local_job(job: Any) -> None:
-    unfinished.begin(*outputs_of(job))
+    written, updated = outputs_of(job)
+    for message in unfinished.keep_interrupted_updates(updated):
+        logger.warning(f"gpuhpc: {job.rule.name} {message}")
+    unfinished.begin(written, updated)
     discard_backups(job)
 
 

@@ -149,7 +149,7 @@ class Record:
     attempt: int = 1
     retries: int = 0  # how many Snakemake gives it
     detached_run: str = ""  # the token of the one that follows it
-    forced_rerun: str = ""  # if it is one: the same in all of its attempts
+    is_forced: bool = False  # it has started without the checkpoints of earlier runs
     log: str = ""
     rule_logs: list[str] = field(default_factory=list)  # the rule's own `log:` files
     created: float = 0.0

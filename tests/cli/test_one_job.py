@@ -166,9 +166,12 @@ def test_a_shell_changes_no_output_log_or_checkpoint(lab):
         lab.write("real", name)
     command = lab.gpuhpc("shell", "train").stdout.partition("command is:")[2].split("\n")[2]
     said = lab.gpuhpc(
-        "shell", "train", typed=f"({command}); cat rows; rm -r $GPUHPC_CHECKPOINT_DIR"
+        "shell",
+        "train",
+        typed=f"({command}); cat rows; rm -r $GPUHPC_CHECKPOINT_DIR; sed -i 1d Snakefile",
     )
     assert f"datarow\n{saved.name}\n" in said.stdout
+    assert "want to keep: Snakefile\n" in said.stdout
     assert {lab.read(name) for name in ("results/model", "train.log", outside)} == {"real"}
     assert lab.lines("rows") == ["row"] and os.listdir(saved.parent) == [saved.name]
     assert "continues from the checkpoint that was carried over" in lab.run("--force", code=1)

@@ -201,13 +201,15 @@ def test_each_repeat_starts_clean_and_no_output_loses_what_it_links_to(lab, how)
         rule train:
             output: protected("best"), directory("model"), directory("whole")
             shell: "d=$GPUHPC_CHECKPOINT_DIR; echo weights > $d/9.pt; ln -s 9.pt $d/last.pt; "
-                   "ln -s $d/last.pt best; mkdir model; ln -sr $d/9.pt model/w; ln -s $d whole"
+                   "ln -s $d/last.pt best; mkdir model; ln -sr $d/9.pt model/w; ln -s $d whole; "
+                   "ln -s $d/9.pt undeclared"
     """)
     lab.write(SAVES, "train.py")
     lab.run(*how)
     assert lab.lines("found") == ["0", "0", "0"]
     assert not list(lab.folder.glob(".snakemake/gpuhpc/checkpoint*/*"))
-    assert {lab.read(name) for name in ("best", "model/w", "whole/last.pt")} == {"weights"}
+    linked = ("best", "model/w", "whole/last.pt", "undeclared")
+    assert {lab.read(name) for name in linked} == {"weights"}
     assert "Nothing to be done" in lab.run(*how)
 
 
@@ -261,3 +263,30 @@ def test_a_settings_file_that_the_job_writes_is_not_its_code(lab):
     lab.write(f"import os; print(os.getpid(), file=open('used.yaml', 'w')){SCRIPT}", "train.py")
     lab.run(code=1)
     assert lab.lines("found") == ["0", "1", "2"]
+
+
+def test_a_force_replaces_a_running_job_and_outlasts_a_ctrl_c_in_the_queue(lab):
+    lab.write(f"""
+        rule train:
+            output: touch("model")
+            shell: "python train.py; {until("go")}"
+    """)
+    lab.write(SAVES, "train.py")
+    run = lab.start()
+    run.wait_for(lambda: lab.lines("saved"))
+    run.kill()
+    lab.write(f"{SAVES}# edited", "train.py")
+    run = lab.restart()
+    run.says("train still runs with the old train.py")
+    run.kill()
+    lab.write(SAVES, "train.py")
+    lab.wrap("sbatch", 'set -- --hold "$@"')
+    run = lab.restart("--force")
+    run.says("replacing Slurm job .* it is forced to run")
+    run.job_id()
+    run.ctrl_c()
+    run.finish(1)
+    lab.wrap("sbatch")
+    lab.touch("go")
+    lab.run()
+    assert lab.lines("found") == ["0", "0"]

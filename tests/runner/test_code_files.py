@@ -26,6 +26,7 @@ PROJECT = {
     "conf/model/big.yaml": "",
     "zoo/load.py": 'import_module(f"nets.{name}")',
     "nets/big.py": "",
+    "joined.py": 'Path(__file__).parent / "conf" / "model" / "big.yaml"',
     "old.py": "print 'extra.py'",
 }
 TRAIN = {"train.py", "data.py", "settings.yaml", "extra.py", "src/lab/__init__.py"}
@@ -58,6 +59,7 @@ def project(tmp_path, monkeypatch):
         ("python plot.py --config-path .", {"plot.py", "settings.yaml", "extra.py"}),
         ("python app.py", {"app.py", "conf/model/big.yaml"}),
         ("python zoo/load.py", {"zoo/load.py", "nets/big.py"}),
+        ("python joined.py", {"joined.py", "conf/model/big.yaml"}),
         ("python2 old.py", {"old.py", "extra.py"}),
         ("/usr/bin/env ls results > m.json", set()),
     ],

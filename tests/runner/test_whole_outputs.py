@@ -1,6 +1,7 @@
 """Outputs are whole or absent, after any interruption and with Snakemake's records deleted."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -46,7 +47,7 @@ def test_every_start_sees_an_updated_output_as_it_was_before_the_first(lab, how)
     lab.kill_without_warning(run.job_id())
     shutil.rmtree(lab.folder / ".snakemake")
     lab.touch("fail")
-    lab.run(code=1)
+    assert lab.lines(re.search(r"puts rows back.* is (.*)", lab.run(code=1))[1]) == ["old", "row"]
     assert lab.lines("rows") == lab.lines("parts/rows") == ["old"] and not lab.has("new")
     (lab.folder / "fail").unlink()
     lab.touch("go")
