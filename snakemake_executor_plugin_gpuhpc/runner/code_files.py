@@ -7,6 +7,7 @@ in each of them. It errs on the side of finding too much.
 import hashlib
 import os
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,7 @@ _SETTINGS_IN_JSON = re.compile(
 )
 _WRITTEN = re.compile(r"(?:>\s*|(?<![\w-])--?(?:o|out|save|dump|log)(?:put)?\b[\w-]*[= ])[^\s;&|]+")
 _OF_THE_NODE = re.compile(r"/(usr|s?bin|lib\w*|etc|proc|sys|dev|run)/|.*/\.snakemake/")
+_INSTALLED = re.compile(r"/(site|dist)-packages/|\.egg/")
 _QUOTED = re.compile(r"""(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')""")
 _BARE_WORD = re.compile(r"[\w./~${}+@%-]+")
 _CHANGES_SEARCH_PATH = re.compile(r"(?:\bcd\b|pushd|chdir|setwd|PATH|sys\.path)[^;&|\n]{0,500}")
@@ -31,6 +33,7 @@ _HYDRA_FOLDER = re.compile(r"""config[_-](?:path|dir)\s*[= ]\s*["']?([\w./-]+)""
 _JOINED_PATH = re.compile(r"""(?:["'][\w.-]+["']\)?\s*[/,]\s*){1,5}["'][\w-]+\.\w+["']""")
 _IMPORTS_BY_NAME = re.compile(r"import_module|__import__|iter_modules|walk_packages")
 _LARGEST_TO_READ = 2**22
+_MOST_FILES = 300  # the nearest ones, since the search runs on billed time
 
 
 def digests_of_code(
@@ -66,16 +69,17 @@ class _Search:
         self._folders = dict.fromkeys([workdir, workdir / "src", *_search_path("PYTHONPATH")])
 
     def follow(self, paths: Iterable[Path]) -> None:
-        waiting = list(paths)
-        while waiting:
-            path = Path(os.path.normpath(waiting.pop()))
-            if path in self.digests or _OF_THE_NODE.match(os.path.realpath(path)):
+        waiting = deque(sorted(paths))
+        while waiting and len(self.digests) < _MOST_FILES:
+            path = Path(os.path.normpath(waiting.popleft()))
+            if path in self.digests or _is_installed(os.path.realpath(path)):
                 continue
             with ignoring(OSError):
                 if path.is_file():
                     self.digests[path] = digest_of(path)
                     if path.stat().st_size <= _LARGEST_TO_READ:
-                        waiting += self._used_by(path, path.read_text("utf-8", errors="replace"))
+                        text = path.read_text("utf-8", errors="replace")
+                        waiting += sorted(set(self._used_by(path, text)))
 
     def named_in(self, text: str, folder: Path, *, is_command: bool) -> Iterator[Path]:
         """Yield the files that a text names. It belongs to a file in this folder."""
@@ -111,17 +115,19 @@ class _Search:
 
         nodes = list(ast.walk(ast.parse(text.removeprefix("\ufeff"))))
         self._add_folders(text, path.parent)
-        self._folders[path.parent] = None
+        if "__init__.py" not in self._listing(path.parent):
+            self._folders[path.parent] = None
         if "sys.path" in text:
             self._folders[path.parent.parent] = None
+        roots = [path.parent, *self._folders]
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         strings = []
         for node in nodes:
             if isinstance(node, ast.Import):
                 for each in node.names:
-                    yield from self._modules(each.name, self._folders)
+                    yield from self._modules(each.name, roots)
             elif isinstance(node, ast.ImportFrom):
-                folders = [path.parents[node.level - 1]] if node.level else self._folders
+                folders = [path.parents[node.level - 1]] if node.level else roots
                 for each in node.names:
                     yield from self._modules(f"{node.module or ''}.{each.name}", folders)
             elif isinstance(node, ast.Constant) and node not in docstrings:
@@ -187,7 +193,11 @@ def _words(text: str) -> set[str]:
 
 def _search_path(variable: str) -> list[Path]:
     folders = filter(None, os.environ.get(variable, "").split(":"))
-    return [Path(each).absolute() for each in folders if not _OF_THE_NODE.match(f"{each}/")]
+    return [Path(each).absolute() for each in folders if not _is_installed(f"{each}/")]
+
+
+def _is_installed(path: str) -> bool:
+    return bool(_OF_THE_NODE.match(path) or _INSTALLED.search(path))
 
 
 def _listing(folder: Path) -> frozenset[str]:

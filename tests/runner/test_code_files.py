@@ -73,6 +73,16 @@ def test_a_script_counts_by_its_imports_and_an_output_does_not_count(project):
     assert set(found) == TRAIN - {"train.py", "data.py"}
 
 
+def test_the_search_leaves_out_installed_packages_and_has_a_limit(project, monkeypatch):
+    (installed := project / "lib/site-packages").mkdir(parents=True)
+    (installed / "torch.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(installed))
+    for number in range(400):
+        (project / f"m{number}.py").write_text(f"import torch, m{number + 1}")
+    found = digests_of_code("python m0.py", "", project, own=())
+    assert set(found) == {f"m{number}.py" for number in range(300)}
+
+
 CONFIG = {"lr": 1, "train": {"epochs": 2, "seed": 3}}
 
 
