@@ -46,12 +46,13 @@ WAYS: dict[str, dict[str, Any] | None] = {
     "no-direct": GPUHPC | {"no_direct_jobs": True},
 }
 FAIL_LOCALLY = "fail or are skipped locally"
-# Cases that no remote executor can pass.
+# Cases that only a local run can pass.
 ONLY_LOCAL = {
     "test_github_issue3913": "it expects --cores to limit the threads of all jobs together",
     "test_scheduler_sequential_all_cores": "it expects --cores to keep two jobs apart",
     "test_default_resources_mebibytes": "Snakemake passes a default mem_mib to a job as mem_mb",
     "test_groupid_expand_local": 'it expects the group id "local"',
+    "test_workflow_profile_cli_overwrite": "it asks for mem_mb=8, which gpuhpc refuses",
 }
 
 
