@@ -203,6 +203,9 @@ async def _rerun_incomplete(
     workflow = dag.workflow
     if workflow.is_main_process and not dag.ignore_incomplete:
         jobs = {tuple(job.output): job for job in dag.jobs}
+        if added := [jobs[outputs] for outputs in jobs.keys() - checked.get(dag, ())]:
+            missing = unfinished_outputs.removed_by_interrupted_jobs(workflow.persistence, added)
+            dag.forcefiles.update(missing)
         seen = checked.setdefault(dag, set(jobs))
         for outputs in jobs.keys() - seen:
             files = list(filter(None, await workflow.persistence.incomplete(jobs[outputs])))

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
@@ -36,6 +37,20 @@ async def restore_marks(original: Any, dag: Any) -> None:
         else:
             persistence.started(SimpleNamespace(output=[IOFile(path)]))
     await original(dag)
+
+
+def removed_by_interrupted_jobs(persistence: Any, jobs: Iterable[Any]) -> list[Any]:
+    """Return the outputs that are marked as incomplete and are missing.
+
+    Snakemake ignores such a mark, and then takes the results of the old output for up to date.
+    """
+    paths = {str(path): path for job in jobs for path in job.output if not path.is_storage}
+    if folder := getattr(persistence, "_incomplete_path", None):
+        marks = {os.path.join(top, name) for top, _, names in os.walk(folder) for name in names}
+        marked = [p for p in paths if marks and persistence._record_path(folder, p) in marks]
+    else:
+        marked = persistence._filter_incomplete_keys(paths)
+    return [paths[path] for path in marked if not os.path.lexists(path)]
 
 
 def before_local_job(job: Any) -> None:

@@ -97,6 +97,28 @@ def test_an_update_is_made_once_if_the_folder_is_renamed_under_its_job(lab, how,
     assert lab.lines("rows") == lab.lines("parts/rows") == ["old", "row"]
 
 
+def test_a_result_is_made_again_if_the_rerun_of_its_input_was_interrupted(lab):
+    lab.write(f"""
+        rule use:
+            input: "out"
+            output: "used"
+            localrule: True
+            shell: "cp out used"
+        rule work:
+            output: "out"
+            shell: "echo start >> starts; {until("go")}; wc -l < starts > out"
+    """)
+    lab.write("old", "out")
+    lab.write("old", "used")
+    run = starts(lab, lab.start("--forcerun", "work"), 1)
+    run.ctrl_c()
+    run.finish(1)
+    wait_for(lambda: not lab.cluster.run("squeue", "-h").strip())
+    lab.touch("go")
+    lab.run()
+    assert lab.read("used") == "2"
+
+
 def test_a_running_job_is_awaited_after_its_marks_were_deleted(lab):
     lab.write(HALVES)
     killed_after(lab, 1)
