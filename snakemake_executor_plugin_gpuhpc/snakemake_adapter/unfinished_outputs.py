@@ -47,7 +47,7 @@ def removed_by_interrupted_jobs(persistence: Any, jobs: Iterable[Any]) -> list[A
     paths = {str(path): path for job in jobs for path in job.output if not path.is_storage}
     if folder := getattr(persistence, "_incomplete_path", None):
         marks = {os.path.join(top, name) for top, _, names in os.walk(folder) for name in names}
-        marked = [p for p in paths if marks and persistence._record_path(folder, p) in marks]
+        marked = [p for p in paths if marks and persistence._record_path(folder, paths[p]) in marks]
     else:
         marked = persistence._filter_incomplete_keys(paths)
     return [paths[path] for path in marked if not os.path.lexists(path)]
@@ -89,7 +89,7 @@ async def record_finished(deadline: list[float], original: Any, persistence: Any
 
 def _is_marked(persistence: Any, path: str) -> bool:
     if folder := getattr(persistence, "_incomplete_path", None):
-        refresh([mark := persistence._record_path(folder, path)])
+        refresh([mark := persistence._record_path(folder, IOFile(path))])
         return os.path.exists(mark)
     return bool(persistence._filter_incomplete_keys([path]))
 

@@ -86,11 +86,13 @@ def test_a_restart_whose_query_fails_keeps_the_job_that_the_profile_placed(lab):
     assert len(lab.submissions()) == 1
 
 
-def test_snakemakes_default_memory_is_only_for_cpu_jobs(lab):
+def test_snakemakes_default_memory_is_named_with_the_rules_that_get_it(lab):
     lab.write(rule("a", "gpu=0") + rule("b", "gpu=2", ["a"]) + rule("c", 'mem="2GB"'))
     text = lab.run("b", "c", "--default-resources", "tmpdir=/tmp")
-    assert re.findall(r"gpuhpc: (.*): the memory is Snakemake's own default", text) == ["rule a"]
-    assert sum("--mem=1000M" in call for call in lab.submissions()) == 1
+    assert re.findall(r"gpuhpc: (.*): the memory is Snakemake's own default", text) == [
+        "rule a, rule b"
+    ]
+    assert sum("--mem=1000M" in call for call in lab.submissions()) == 2
 
 
 def test_a_group_whose_members_differ_in_gpu_memory_has_a_dry_run_and_a_real_one(lab):
