@@ -1,8 +1,4 @@
-"""Ignore exceptions in a way that leaves a line in the debug log.
-
-This is not part of errors.py, because a job that the first release started has that release's
-errors.py loaded when, after an upgrade, it imports some of the new runner's modules.
-"""
+"""Ignore exceptions in a way that leaves a line in the debug log."""
 
 import sys
 from types import TracebackType

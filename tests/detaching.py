@@ -5,8 +5,8 @@ import signal
 
 from harness import until, wait_for
 
+from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.state.detached import DetachedRun
-from snakemake_executor_plugin_gpuhpc.state.workspace import Workspace
 
 # Each job notes its start, and ends when the test makes the file go.NAME.
 CHAIN = f"""

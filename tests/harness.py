@@ -15,9 +15,9 @@ from pathlib import Path
 
 import psutil
 
-from snakemake_executor_plugin_gpuhpc.runner.processes import status_field
+from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
+from snakemake_executor_plugin_gpuhpc.runner.signals.processes import status_field
 from snakemake_executor_plugin_gpuhpc.state.journal import read_entries, read_journal_files
-from snakemake_executor_plugin_gpuhpc.state.workspace import Workspace
 
 REPO = Path(__file__).resolve().parent.parent
 LAB = REPO / "tests" / "sites" / "lab.yaml"

@@ -3,6 +3,7 @@
 import itertools
 
 from snakemake_executor_plugin_gpuhpc.cli.main import main
+from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.site.load import load_site
 from snakemake_executor_plugin_gpuhpc.state.journal_writer import JournalWriter
 from snakemake_executor_plugin_gpuhpc.state.record import (
@@ -13,7 +14,6 @@ from snakemake_executor_plugin_gpuhpc.state.record import (
     RunOutcome,
     Submission,
 )
-from snakemake_executor_plugin_gpuhpc.state.workspace import Workspace
 
 EPOCH = 1_790_000_000
 _numbers = itertools.count(1)

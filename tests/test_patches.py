@@ -11,8 +11,8 @@ from snakemake import api  # noqa: F401  # Snakemake's other modules cannot be i
 from snakemake.dag import DAG
 from snakemake.settings.types import DeploymentSettings
 
-from snakemake_executor_plugin_gpuhpc import patches
 from snakemake_executor_plugin_gpuhpc.snakemake_adapter import run_patches
+from snakemake_executor_plugin_gpuhpc.snakemake_internals import patches
 
 
 def targets():

@@ -9,7 +9,7 @@ import pytest
 from detaching import Detached
 from harness import LAB, WHOLE
 
-from snakemake_executor_plugin_gpuhpc.state.workspace import Workspace
+from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 
 PLACES = ("envvars", "file", "flag", "precommand", "setup", "storage", "storage_env")
 STORAGE_PLUGIN = """

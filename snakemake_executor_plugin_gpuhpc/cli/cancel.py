@@ -18,6 +18,7 @@ from dataclasses import replace
 
 from ..detach import control
 from ..errors import GpuhpcError
+from ..protocol.notices import cancel_request
 from ..reporting.history import History, Job
 from ..reporting.job_names import find_job, names_in
 from ..reporting.status import may_run_again, state_of
@@ -26,7 +27,6 @@ from ..scheduling.other_users import user_name
 from ..state.journal import NOT_A_RUN, read_journal_files, read_open_entries, unfinished
 from ..state.journal_writer import JournalWriter
 from ..state.lifecycle import CANCELLED_BY_COMMAND, mark_cancelled
-from ..state.notices import cancel_request
 from ..state.record import CLOSED, IN_SLURM, Phase, Record
 from ..units import count_of, printable
 from .output import print_json

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import GpuhpcError
-from ..runner import checkpoints
+from ..runner.checkpointing import checkpoints
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

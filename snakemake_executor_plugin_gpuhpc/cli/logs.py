@@ -20,11 +20,11 @@ from typing import NamedTuple
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
+from ..protocol.shared_files import refresh
 from ..reporting.history import History, Job
 from ..reporting.job_names import attempts_of, find_job
 from ..reporting.status import may_run_again, status_of
 from ..reporting.terminal import plain_text
-from ..runner.shared_files import refresh
 from ..state.logs import earlier_rule_logs
 from ..units import printable
 from .output import short_path, tell

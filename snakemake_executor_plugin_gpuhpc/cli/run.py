@@ -26,6 +26,7 @@ from ..discovery.recognition import site_file
 from ..errors import GpuhpcError, RequestError
 from ..placement.job_setup import Setup
 from ..placement.place import Placement
+from ..protocol.workspace import Workspace, new_token
 from ..resources.request import Request
 from ..resources.values import constants
 from ..scheduling.earlier_jobs import refuse_second_snakemake
@@ -41,7 +42,6 @@ from ..snakemake_adapter.requests import RequestReader, with_defaults
 from ..snakemake_adapter.source_copies import SourceCopies
 from ..snakemake_adapter.waiting import JobsInTheWay
 from ..state.detached import DetachedRun, Launch
-from ..state.workspace import Workspace, new_token
 from .output import progress, short_path, tell
 from .resource_pairs import read_pairs
 

@@ -14,14 +14,14 @@ import sys
 from pathlib import Path
 
 from ..errors import GpuhpcError
+from ..protocol.task import Task
+from ..protocol.workspace import Workspace, safe_name
 from ..reporting.job_names import find_job, names_in
 from ..reporting.status import may_run_again, state_of
 from ..resources import values
-from ..runner import interactive
-from ..runner.task import Task
+from ..runner.shell import interactive
 from ..slurm.options import parse_long_option
 from ..state.record import Record
-from ..state.workspace import Workspace, safe_name
 from ..units import printable
 from .output import tell
 from .status import add_directory, add_job_name, open_history

@@ -11,6 +11,7 @@ from functools import cache, partial
 from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..placement.job_setup import Setup
+from ..protocol.workspace import Workspace
 from ..scheduling.bash import script_lines
 from ..scheduling.dead_ends import PendingJobs
 from ..slurm.commands import Commands, SlurmError
@@ -19,7 +20,6 @@ from ..slurm.squeue import QueueRow, query_queue
 from ..slurm.states import is_permanent_reason
 from ..state.detached import DetachedRun, End, Outcome, Watch
 from ..state.process import DEAD_AFTER_SECONDS, Process
-from ..state.workspace import Workspace
 from .own_jobs import OwnJobs, live
 
 _PAUSE_SECONDS = 0.1

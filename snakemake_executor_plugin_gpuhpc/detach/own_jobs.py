@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..debug import ignoring
+from ..protocol.workspace import safe_name
 from ..slurm.commands import Commands, SlurmError, cluster_option
 from ..slurm.sacct import query_history
 from ..slurm.sbatch import SbatchResult, literal_path, parse_submission
@@ -11,7 +12,6 @@ from ..slurm.scancel import cancel_ids
 from ..slurm.squeue import QueueRow, query_queue
 from ..slurm.states import ENDED
 from ..state.detached import DetachedRun
-from ..state.workspace import safe_name
 
 _MAIL_TYPES = "END,FAIL"
 

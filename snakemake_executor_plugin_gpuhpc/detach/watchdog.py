@@ -18,9 +18,9 @@ from typing import TypeVar
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
+from ..protocol.job_log import say
+from ..protocol.shared_files import LogFlusher, is_gone
 from ..runner.environment import restart_count
-from ..runner.notices import say
-from ..runner.shared_files import LogFlusher, is_gone
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.squeue import QueueRow
 from ..state.detached import DetachedRun, End, Outcome

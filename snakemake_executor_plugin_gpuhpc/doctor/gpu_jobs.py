@@ -13,8 +13,8 @@ from pathlib import Path
 
 from ..debug import ignoring
 from ..discovery.dry_run import INCONCLUSIVE, SampleJob
+from ..protocol.shared_files import refresh
 from ..runner.environment import DEVICE_VARIABLES
-from ..runner.shared_files import refresh
 from ..scheduling.bash import script_lines, with_variables
 from ..site.catalogue import identify
 from ..slurm.commands import Commands, SlurmError

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from ..runner.shared_files import file_system_time, refresh
+from ..protocol.shared_files import file_system_time, refresh
 
 QUESTION, MEASURED, RESUMED = "question", "measured.json", "resumed"
 ANSWERS = ("refreshed/answer", "plain/answer")  # in two folders, since each has its own cache

@@ -13,8 +13,9 @@ from pathlib import Path
 
 from ..debug import ignoring
 from ..placement.place import Placement
+from ..protocol.shared_files import file_system_time, refresh
+from ..protocol.workspace import Workspace
 from ..reporting.failure import describe_failure
-from ..runner.shared_files import file_system_time, refresh
 from ..scheduling.cancel import cancel_records
 from ..site.model import Site
 from ..slurm.commands import Commands, SlurmError, cluster_option
@@ -22,7 +23,6 @@ from ..slurm.scancel import cancel_ids
 from ..state.journal import read_entries, read_journal_files
 from ..state.logs import read_tail
 from ..state.record import IN_SLURM, Record
-from ..state.workspace import Workspace
 from . import probe
 from .findings import Finding
 from .gpu_jobs import shared_folder

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from ..debug import ignoring
 from ..detach.control import Whereabouts, locate
 from ..errors import GpuhpcError
+from ..protocol.workspace import Workspace
 from ..scheduling.earlier_jobs import apply_unread_notices
 from ..scheduling.poller import JobQuery, Poller, by_token
 from ..site.model import NodeClass, Site
@@ -34,7 +35,6 @@ from ..state.journal import (
     read_journal_files,
 )
 from ..state.record import CLOSED, IN_SLURM, Phase, Record, Run, Submission
-from ..state.workspace import Workspace
 
 _POLL_SECONDS = 60
 _COMMAND_SECONDS = 30

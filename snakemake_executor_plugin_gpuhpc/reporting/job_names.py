@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import GpuhpcError
-from ..runner.stamps import digest
-from ..runner.task import label_of
+from ..protocol.stamps import digest
+from ..protocol.task import label_of
 from ..state.record import Phase, Record
 from ..units import printable
 from .history import Job

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
-from ..runner import sentinel
+from ..runner.signals import sentinel
 from ..site.model import NodeClass, Site
 from ..slurm.commands import SlurmError
 from ..slurm.hostlist import expand_names

@@ -10,27 +10,26 @@ from pathlib import Path
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
-from . import (
-    checkpoints,
-    interactive,
-    job_files,
-    late_writes,
-    progress,
-)
+from ..protocol import progress
+from ..protocol.job_log import say
+from ..protocol.packing import Packing
+from ..protocol.private_files import private
+from ..protocol.shared_files import LogFlusher, refresh
+from ..protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
+from . import job_files, late_writes
+from .allocation.scratch import using_scratch
+from .allocation.srun_task import srun_environment
 from .batch import Batch
 from .budget import Budget
+from .checkpointing import checkpoints
+from .checkpointing.save_watch import BackupThread, SaveWatch
 from .environment import PACK_SLOT, job_environment
-from .notices import Notices, say
+from .notices import Notices
 from .ownership import Ownership, SupersededError
-from .private_files import private
 from .quick_exit import run_and_exit
 from .requeue import Requeuer
-from .save_watch import BackupThread, SaveWatch
-from .scratch import using_scratch
-from .shared_files import LogFlusher, refresh
-from .slice_timer import SliceTimer
-from .srun_task import srun_environment
-from .task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Packing, Task
+from .shell import interactive
+from .signals.slice_timer import SliceTimer
 
 _SECONDS_BETWEEN_LOOKS = 1
 
@@ -44,7 +43,7 @@ def main(folder: Path, index: str, seconds_used: int) -> int:
         return interactive.main()
     refresh([folder])  # its task file may have been withdrawn since an earlier start on this node
     if PACK_SLOT not in os.environ and (packing := Packing.read(folder)):
-        from . import pack
+        from .allocation import dispatcher as pack
 
         return pack.run(folder, packing, int(index), seconds_used)
     began = time.monotonic() - seconds_used

@@ -13,16 +13,16 @@ from functools import partial
 from typing import Any, Literal
 
 from ..debug import ignoring
+from ..protocol.task import Task
 from . import direct, inner
+from .allocation.srun_task import warned_step_file
 from .environment import PACK_SLOT, own_job_id
+from .monitor.usage import UsageMeter
 from .quick_exit import run_and_exit
 from .requeue import query_own_state
-from .sentinel import Sentinel
-from .slice_timer import SliceTimer
-from .srun_task import warned_step_file
-from .supervised_command import SupervisedCommand
-from .task import Task
-from .usage import UsageMeter
+from .signals.sentinel import Sentinel
+from .signals.slice_timer import SliceTimer
+from .signals.supervised_command import SupervisedCommand
 
 # A signal to the batch script, the start of Slurm's grace time, the end of a time slice, or none.
 StopWarning = Literal["signal", "grace", "slice", ""]

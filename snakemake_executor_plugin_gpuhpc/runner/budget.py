@@ -4,7 +4,7 @@ import json
 import math
 
 from ..debug import ignoring
-from .task import Task
+from ..protocol.task import Task
 
 _LONGEST_WARNING_SECONDS = 300
 

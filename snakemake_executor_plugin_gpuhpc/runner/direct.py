@@ -19,12 +19,13 @@ from typing import Any
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
-from . import checkpoints, metadata, outputs
+from ..protocol import metadata, outputs
+from ..protocol.job_log import say
+from ..protocol.shared_files import refresh
+from ..protocol.stamps import comparable, stamps_of
+from ..protocol.task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Command, DirectJob, Output, Task
+from .checkpointing import checkpoints
 from .environment import for_containers, gpu_flag
-from .notices import say
-from .shared_files import refresh
-from .stamps import comparable, stamps_of
-from .task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Command, DirectJob, Output, Task
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 

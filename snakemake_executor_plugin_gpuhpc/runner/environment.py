@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from .task import TMPDIR_VARIABLE, Task
+from ..protocol.task import TMPDIR_VARIABLE, Task
 
 DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 PACK_SLOT = "GPUHPC_PACK_SLOT"  # set in a job that shares its Slurm job

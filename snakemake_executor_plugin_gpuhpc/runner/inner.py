@@ -9,10 +9,10 @@ import os
 import sys
 from pathlib import Path
 
-from . import progress
-from .notices import say
+from ..protocol import progress
+from ..protocol.job_log import say
+from ..protocol.task import Member, Task
 from .quick_exit import run_and_exit
-from .task import Member, Task
 
 METADATA_URL_VARIABLE = "GPUHPC_PERSISTENCE_URL"  # not an argument, since it may hold a password
 
@@ -22,8 +22,8 @@ def run(task: Task, only: Member | None = None) -> int:
     gc.disable()  # importing makes no garbage, only work for the collector
     import snakemake.cli  # noqa: F401  # some of its modules cannot be imported first
 
-    from . import edits
-    from .resource_patches import reading_resources
+    from ..snakemake_internals import edits
+    from ..snakemake_internals.resource_patches import reading_resources
 
     with reading_resources(), edits.reading_submitted_workflow(task):
         code = _run(task, only)

@@ -19,18 +19,20 @@ from snakemake.exceptions import SpawnedJobError
 from snakemake.executors import local
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-from .. import patches
 from ..debug import log_ignored
 from ..errors import GpuhpcError
-from . import checkpoints, edits, metadata, progress, storage
-from .backups import discard_backups
-from .core_pool import CorePool
+from ..protocol import metadata, progress
+from ..protocol.job_log import say
+from ..protocol.stamps import comparable, stamps_of
+from ..protocol.task import EXIT_INTERRUPTED, Member, Task
+from ..snakemake_internals import edits, patches, storage
+from ..snakemake_internals.backups import discard_backups
+from .allocation.core_pool import CorePool
+from .allocation.gpu_pool import DevicePool
+from .checkpointing import checkpoints
 from .environment import for_containers, gpu_flag, restart_count
-from .gpu_pool import DevicePool
-from .notices import Notices, say
+from .notices import Notices
 from .ownership import Ownership, SupersededError
-from .stamps import comparable, stamps_of
-from .task import EXIT_INTERRUPTED, Member, Task
 
 NAME = "gpuhpc-job"
 _this_thread = threading.local()

@@ -5,10 +5,13 @@ import shutil
 from contextlib import chdir
 
 from ..debug import ignoring
-from . import checkpoints, direct, outputs, progress, unfinished
-from .notices import Notices, say
-from .private_files import private
-from .task import DirectJob, Task, label_of
+from ..protocol import outputs, progress, unfinished
+from ..protocol.job_log import say
+from ..protocol.private_files import private
+from ..protocol.task import DirectJob, Task, label_of
+from . import direct
+from .checkpointing import checkpoints
+from .notices import Notices
 
 
 def begin(task: Task, notices: Notices) -> Task:

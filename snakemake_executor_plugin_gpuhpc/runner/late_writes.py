@@ -8,11 +8,11 @@ import filecmp
 from pathlib import Path
 
 from ..debug import ignoring
-from . import outputs
-from .notices import say
+from ..protocol import outputs
+from ..protocol.job_log import say
+from ..protocol.shared_files import file_system_time, refresh
+from ..protocol.task import Member, Task
 from .ownership import Ownership
-from .shared_files import file_system_time, refresh
-from .task import Member, Task
 
 _LARGEST_SPARE_BYTES = 4 * 2**30
 

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from ..debug import ignoring
-from .shared_files import refresh
-from .task import Member, Task
+from ..protocol.shared_files import refresh
+from ..protocol.task import Member, Task
 
 CHECK_SECONDS = 5
 _HAS_ENDED, _IS_WARNED = " has ended", " is warned"

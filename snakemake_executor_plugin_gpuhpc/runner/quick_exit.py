@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
-from .notices import say
+from ..protocol.job_log import say
 
 
 def run_and_exit(run: Callable[[], int]) -> NoReturn:

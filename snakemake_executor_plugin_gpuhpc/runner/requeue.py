@@ -10,11 +10,12 @@ import time
 from typing import NamedTuple
 
 from ..debug import ignoring
+from ..protocol.job_log import say
+from ..protocol.shared_files import is_gone, refresh
+from ..protocol.task import Task
 from .budget import Budget
 from .environment import PACK_SLOT, own_job_id, restart_count
-from .notices import Notices, say
-from .shared_files import is_gone, refresh
-from .task import Task
+from .notices import Notices
 
 _UNREAD_SECONDS = 2
 _SECONDS_BETWEEN_LOOKS = 0.05

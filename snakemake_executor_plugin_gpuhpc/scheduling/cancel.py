@@ -5,15 +5,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ..debug import log_ignored
-from ..runner.shared_files import is_gone, refresh
-from ..runner.task import Packing, withdraw_task_file
+from ..protocol.packing import Packing
+from ..protocol.shared_files import is_gone, refresh
+from ..protocol.task import withdraw_task_file
+from ..protocol.workspace import Workspace
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.scancel import cancel_ids
 from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED
 from ..state.lifecycle import set_slurm_state
 from ..state.record import Record, Submission
-from ..state.workspace import Workspace
 from .poller import by_token
 
 _ROUNDS = 3

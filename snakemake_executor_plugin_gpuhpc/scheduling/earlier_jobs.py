@@ -8,7 +8,9 @@ from functools import cached_property
 from itertools import chain
 
 from ..errors import GpuhpcError
-from ..runner.versions import NEWEST_INPUT, Version, changes
+from ..protocol.notices import read_notices
+from ..protocol.versions import NEWEST_INPUT, Version, changes
+from ..protocol.workspace import Workspace
 from ..state.journal import (
     DETACHED_RUN,
     Entry,
@@ -19,10 +21,8 @@ from ..state.journal import (
     unfinished,
 )
 from ..state.lifecycle import apply_notice, close, is_being_cancelled
-from ..state.notices import read_notices, task_name
 from ..state.process import Process
-from ..state.record import CLOSED, IN_SLURM, Phase, Record
-from ..state.workspace import Workspace
+from ..state.record import CLOSED, IN_SLURM, Phase, Record, task_name
 
 KEEPS_TEMP_FILES = "notemp"  # a key in the header of a journal file
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..placement.place import Placement
+from ..protocol import progress
+from ..protocol.packing import Packing
+from ..protocol.private_files import private
+from ..protocol.task import Member, Task
+from ..protocol.workspace import Workspace, log_path, new_record_id, safe_name, wildcard_text
 from ..resources.request import Request
-from ..runner import progress
 from ..runner.budget import warn_after
-from ..runner.private_files import private
-from ..runner.task import Member, Packing, Task
 from ..slurm.sbatch import literal_path
 from ..state.record import Record
-from ..state.workspace import Workspace, log_path, new_record_id, safe_name, wildcard_text
 from .bash import script_lines, with_variables
 
 RUNNER = f"{__name__.partition('.')[0]}.runner"

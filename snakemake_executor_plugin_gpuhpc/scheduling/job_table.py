@@ -15,8 +15,7 @@ from typing import NamedTuple, Protocol
 from ..placement.place import Placement
 from ..state.journal_writer import JournalWriter
 from ..state.lifecycle import needs_quick_poll
-from ..state.notices import task_name
-from ..state.record import CLOSED, IN_SLURM, Phase, Record, Submission
+from ..state.record import CLOSED, IN_SLURM, Phase, Record, Submission, task_name
 from .job_script import JobSpec
 from .rate_limits import PollSchedule
 

@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
+from ..protocol.workspace import Workspace
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.scontrol import query_config
 from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED
 from ..state.journal import Entry, journal_paths, read_journal_files, read_open_entries
 from ..state.record import IN_SLURM, Record
-from ..state.workspace import Workspace
 from .earlier_jobs import apply_unread_notices
 from .recovery import jobs_of_folder, lost_record
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from ..protocol.workspace import TOKEN
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sacct import SacctRow, query_history
 from ..slurm.squeue import QueueRow, query_queue
 from ..state.lifecycle import SlurmStatus, needs_quick_poll
 from ..state.record import Record
-from ..state.workspace import TOKEN
 from .dead_ends import PendingJobs
 
 _LONGEST_PAUSE_IN_POLLS = 10  # after sacct has failed

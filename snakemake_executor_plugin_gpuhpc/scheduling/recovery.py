@@ -16,7 +16,10 @@ from typing import Any, NamedTuple
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
-from ..runner.task import Packing, read_task_file
+from ..protocol.notices import read_notices
+from ..protocol.packing import Packing
+from ..protocol.task import read_task_file
+from ..protocol.workspace import TOKEN, Workspace, new_record_id
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.scontrol import query_script
 from ..slurm.squeue import QueueRow, query_queue
@@ -30,9 +33,7 @@ from ..state.journal import (
     read_open_entries,
 )
 from ..state.journal_writer import JournalWriter
-from ..state.notices import read_notices, task_name
-from ..state.record import IN_SLURM, Phase, Record, Submission
-from ..state.workspace import TOKEN, Workspace, new_record_id
+from ..state.record import IN_SLURM, Phase, Record, Submission, task_name
 from .cancel import remove_task_file
 from .job_script import keys_in_script
 from .poller import array_index

@@ -13,14 +13,14 @@ from operator import attrgetter, itemgetter
 
 from ..errors import GpuhpcError
 from ..placement.place import Placement
+from ..protocol.packing import Packing
+from ..protocol.workspace import new_token
 from ..resources.request import Request
-from ..runner.task import Packing
 from ..site.model import Site
 from ..slurm.commands import Commands
 from ..slurm.sbatch import Outcome, SbatchResult, submit, with_site_meaning
 from ..state import lifecycle
 from ..state.record import Phase, Record, Refusal, Submission
-from ..state.workspace import new_token
 from .dead_ends import SubmitCaps
 from .job_script import ScriptWriter
 from .job_table import Destination, JobTable, Log

@@ -15,15 +15,15 @@ from pathlib import Path
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
-from ..runner.shared_files import is_gone
+from ..protocol.notices import Notice, cancel_request, ids_to_cancel, list_notices, read_notices
+from ..protocol.shared_files import is_gone
+from ..protocol.workspace import Workspace
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.scancel import cancel_ids
 from ..state import lifecycle
 from ..state.gpu_memory import gpu_memory_error
 from ..state.lifecycle import Action, ActionType, Policy, SlurmStatus
-from ..state.notices import Notice, cancel_request, ids_to_cancel, list_notices, read_notices
 from ..state.record import CLOSED, IN_SLURM, Phase, Record
-from ..state.workspace import Workspace
 from ..verbose import debug_log
 from .cancel import cancel_records, ids_to_scancel, remove_task_file
 from .earlier_jobs import EarlierJobs

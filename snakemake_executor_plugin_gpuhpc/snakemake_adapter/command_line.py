@@ -11,12 +11,12 @@ from typing import Any
 from snakemake import cli
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-from .. import patches
 from ..errors import GpuhpcError
 from ..resources.unread import gpu_line
 from ..settings import ExecutorSettings
 from ..site.load import shipped_sites
 from ..site.profile import shipped_defaults
+from ..snakemake_internals import patches
 
 _CHANGES_FILES = re.compile(
     r"(delete|cleanup)_.*|\w+_cleanup_(envs|images)|conda_create_envs_only|archive|unlock|report"

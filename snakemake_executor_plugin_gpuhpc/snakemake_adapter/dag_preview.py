@@ -14,8 +14,8 @@ from snakemake_interface_executor_plugins.executors.base import AbstractExecutor
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 from snakemake_interface_executor_plugins.settings import CommonSettings
 
-from .. import patches
 from ..errors import GpuhpcError
+from ..snakemake_internals import patches
 from . import run_patches, yaml_times
 from .command_line import CommandLine
 

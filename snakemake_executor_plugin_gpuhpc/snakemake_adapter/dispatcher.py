@@ -12,22 +12,23 @@ from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
+from ..protocol import metadata, progress
+from ..protocol.notices import ids_to_cancel, list_notices
+from ..protocol.shared_files import refresh
+from ..protocol.task import Member, Task, label_of
+from ..protocol.versions import changes
+from ..protocol.workspace import Workspace
 from ..reporting.failure import describe_failure
 from ..resources.request import Request
-from ..runner import checkpoints, metadata, progress
-from ..runner.fingerprint import cached_scripts, rerun_triggers
-from ..runner.shared_files import refresh
-from ..runner.task import Member, Task, label_of
-from ..runner.versions import changes
+from ..runner.checkpointing import checkpoints
 from ..scheduling.job_script import JobSpec
 from ..scheduling.reattach import ReadyJob
 from ..site.model import Site
+from ..snakemake_internals.fingerprint import cached_scripts, rerun_triggers
 from ..state.gpu_memory import plan_retry
 from ..state.lifecycle import cancel_by_name
 from ..state.logs import earlier_rule_logs
-from ..state.notices import ids_to_cancel, list_notices
 from ..state.record import Phase, Record
-from ..state.workspace import Workspace
 from . import snakemake_scheduler, unfinished_outputs
 from .hand_over import HandOver
 from .log import SnakemakeLog, first_few

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .. import patches
 from ..debug import ignoring
-from ..runner.edits import reading_copies
-from ..runner.fingerprint import member_key
+from ..snakemake_internals import patches
+from ..snakemake_internals.edits import reading_copies
+from ..snakemake_internals.fingerprint import member_key
 from ..state.detached import DetachedRun
 from ..state.journal import read_entries, read_journal_files
 from ..state.record import Phase, Record

@@ -9,8 +9,8 @@ from typing import Any
 from snakemake.shell import shell
 
 from ..debug import ignoring
-from ..runner.interactive import prompt_for
-from ..runner.task import DirectJob
+from ..protocol.task import DirectJob
+from ..runner.shell.interactive import prompt_for
 from .resolve import (
     UNSET_FOR_CONDA,
     recorded_commands,

@@ -9,8 +9,8 @@ from typing import Any
 from snakemake_interface_common.settings import SettingsEnumBase
 from snakemake_interface_executor_plugins.utils import encode_as_base64
 
-from .. import patches
 from ..runner.inner import METADATA_URL_VARIABLE
+from ..snakemake_internals import patches
 from . import run_patches
 from .requests import global_caps
 

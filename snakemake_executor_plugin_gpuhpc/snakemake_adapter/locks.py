@@ -15,10 +15,10 @@ from snakemake.logging import logger
 from ..debug import ignoring
 from ..detach.control import Whereabouts, active_runs
 from ..errors import GpuhpcError
+from ..protocol.workspace import Workspace
 from ..state.detached import DetachedRun, Files
 from ..state.journal import JournalFile, read_journal_files
 from ..state.process import Process
-from ..state.workspace import Workspace
 from .restart import all_input_keys, all_output_keys
 
 _PREFIX = "locked by gpuhpc: "

@@ -10,9 +10,9 @@ from typing import Any
 import snakemake.logging
 
 from ..debug import ignoring
+from ..protocol.private_files import private
 from ..reporting.redaction import Redaction, Secret, named_secrets, secrets_in_bash
 from ..reporting.terminal import plain_text
-from ..runner.private_files import private
 from ..verbose import debug_log
 
 _MAY_HOLD_A_SECRET = re.compile(

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..runner.fingerprint import input_keys, member_key, output_keys, work_digests
-from ..runner.stamps import digest
+from ..protocol.stamps import digest
 from ..scheduling.earlier_jobs import EarlierJobs
+from ..snakemake_internals.fingerprint import input_keys, member_key, output_keys, work_digests
 from ..state.lifecycle import is_being_cancelled
 from ..state.record import IN_SLURM
 from .hand_over import HandOver

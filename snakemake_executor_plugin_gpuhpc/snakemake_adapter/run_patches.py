@@ -13,17 +13,17 @@ from typing import Any
 from snakemake.exceptions import IncompleteFilesException
 from snakemake.logging import logger
 
-from .. import patches
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
+from ..protocol.workspace import Workspace
 from ..resources.aliases import GPU_TOTALS, RESOURCE_NAMES, field_of
-from ..runner.fingerprint import member_key
-from ..runner.resource_patches import reading_resources
-from ..runner.storage import fetch_checkpoint_outputs
+from ..snakemake_internals import patches
+from ..snakemake_internals.fingerprint import member_key
+from ..snakemake_internals.resource_patches import reading_resources
+from ..snakemake_internals.storage import fetch_checkpoint_outputs
 from ..state.journal import read_journal_files, read_open_entries
 from ..state.lifecycle import is_being_cancelled
-from ..state.notices import task_name
-from ..state.workspace import Workspace
+from ..state.record import task_name
 from ..verbose import debug_log, showing_debug_log
 from . import containers, locks, unfinished_outputs, yaml_times
 from .hand_over import HandOver

@@ -16,9 +16,9 @@ from snakemake_interface_common.exceptions import ApiError
 
 from ..discovery.recognition import site_file
 from ..errors import GpuhpcError
+from ..protocol import unfinished
+from ..protocol.workspace import Workspace
 from ..reporting.summary import summary_lines
-from ..runner import unfinished
-from ..runner.fingerprint import member_key, rerun_triggers
 from ..scheduling import recovery
 from ..scheduling.earlier_jobs import KEEPS_TEMP_FILES, refuse_second_snakemake
 from ..scheduling.factory import build_supervisor, journal_header
@@ -26,8 +26,8 @@ from ..scheduling.job_script import ScriptWriter
 from ..settings import ExecutorSettings
 from ..site.load import load_site
 from ..slurm.commands import Commands, clean_environment
+from ..snakemake_internals.fingerprint import member_key, rerun_triggers
 from ..state.journal import DETACHED_RUN
-from ..state.workspace import Workspace
 from ..units import count_of
 from . import locks, restart, run_patches, snakemake_scheduler, temp_files, unfinished_outputs
 from .dispatcher import Dispatcher

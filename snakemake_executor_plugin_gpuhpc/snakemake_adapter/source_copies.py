@@ -8,8 +8,8 @@ from typing import Any
 import psutil
 
 from ..errors import GpuhpcError
-from ..runner.edits import config_copy
-from ..runner.fingerprint import cached_scripts
+from ..snakemake_internals.edits import config_copy
+from ..snakemake_internals.fingerprint import cached_scripts
 
 
 class SourceCopies:

@@ -12,8 +12,12 @@ from snakemake.io import is_flagged
 
 from ..debug import ignoring
 from ..placement.groups import cores_of, has_ranks
+from ..protocol.stamps import digest
+from ..protocol.task import DirectJob, Member, Task
+from ..protocol.workspace import Workspace, log_path, new_record_id, safe_name
 from ..resources.request import Request
-from ..runner.fingerprint import (
+from ..settings import ExecutorSettings
+from ..snakemake_internals.fingerprint import (
     Digests,
     cached_scripts,
     files_digest,
@@ -23,11 +27,7 @@ from ..runner.fingerprint import (
     values_digest,
     work_digests,
 )
-from ..runner.stamps import digest
-from ..runner.task import DirectJob, Member, Task
-from ..settings import ExecutorSettings
 from ..state.record import Record
-from ..state.workspace import Workspace, log_path, new_record_id, safe_name
 from ..verbose import debug_log
 from . import run_patches
 from .allow_list import AllowList, describe_way

@@ -6,8 +6,8 @@ from typing import Any
 
 from snakemake.io import is_flagged
 
-from ..runner.fingerprint import member_key
 from ..scheduling.earlier_jobs import EarlierJobs
+from ..snakemake_internals.fingerprint import member_key
 
 
 def remove_unneeded(dag: Any, earlier_jobs: EarlierJobs) -> None:

@@ -11,9 +11,9 @@ from snakemake.io import IOFile, is_flagged
 from snakemake.logging import logger
 
 from ..debug import ignoring, log_ignored
-from ..runner import unfinished
-from ..runner.backups import back_up_updated_outputs, discard_backups
-from ..runner.shared_files import refresh
+from ..protocol import unfinished
+from ..protocol.shared_files import refresh
+from ..snakemake_internals.backups import back_up_updated_outputs, discard_backups
 
 _SECONDS_TO_WAIT_FOR_METADATA = 600
 

@@ -14,7 +14,8 @@ from typing import Any
 from snakemake.io import is_flagged
 
 from ..errors import GpuhpcError
-from ..runner.stamps import digest
+from ..protocol.stamps import digest
+from ..protocol.workspace import Workspace
 from ..scheduling import other_users, recovery
 from ..scheduling.poller import by_token
 from ..site.model import Site
@@ -22,9 +23,7 @@ from ..slurm.commands import Commands, SlurmError
 from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED, WAITING
 from ..state.journal import Entry
-from ..state.notices import task_name
-from ..state.record import Record
-from ..state.workspace import Workspace
+from ..state.record import Record, task_name
 from ..units import count_of, printable
 from .log import list_jobs
 from .restart import all_input_keys, all_output_keys, keys_of

@@ -16,9 +16,9 @@ from pydantic import TypeAdapter
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
+from ..protocol.workspace import Workspace
 from .journal import DETACHED_RUN, JournalFile, read_journal_files
 from .process import Process
-from .workspace import Workspace
 
 T = TypeVar("T")
 FORMAT = 1

@@ -17,9 +17,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
+from ..protocol.workspace import TOKEN, Workspace
 from .process import Process
 from .record import CLOSED, IN_SLURM, Cause, Phase, Record, Refusal
-from .workspace import TOKEN, Workspace
 
 FORMAT = 1
 NOT_A_RUN = "not_a_run"  # a key in the header of a file that only corrects earlier ones

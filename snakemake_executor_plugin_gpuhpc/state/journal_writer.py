@@ -14,11 +14,11 @@ from typing import Any
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
-from ..runner.shared_files import is_gone
+from ..protocol.shared_files import is_gone
+from ..protocol.workspace import Workspace, new_record_id
 from .journal import FORMAT, JournalFile, journal_paths, read_journal_files
 from .process import DEAD_AFTER_SECONDS, HEARTBEAT_SECONDS, Process
 from .record import Record
-from .workspace import Workspace, new_record_id
 
 _LINES_PER_WRITE = 500
 _ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False)

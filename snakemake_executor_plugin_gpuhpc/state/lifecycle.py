@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ..runner.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED
+from ..protocol.notices import Notice, NoticeType, StopWarning
+from ..protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED
 from ..site.model import Site
 from ..slurm import states
 from ..slurm.sacct import SacctRow
@@ -21,19 +22,7 @@ from ..slurm.squeue import QueueRow
 from ..units import format_minutes, format_seconds
 from ..verbose import debug_log
 from .lost_work import describe_save, update_lost_work
-from .notices import Notice, NoticeType
-from .record import (
-    CLOSED,
-    IN_SLURM,
-    Cause,
-    Phase,
-    Record,
-    Refusal,
-    Run,
-    RunOutcome,
-    StopWarning,
-    Submission,
-)
+from .record import CLOSED, IN_SLURM, Cause, Phase, Record, Refusal, Run, RunOutcome, Submission
 
 POLLS_TO_CONFIRM = 3
 CANCELLED_BY_COMMAND = "was cancelled by gpuhpc cancel"

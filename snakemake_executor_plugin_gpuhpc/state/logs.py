@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from ..debug import ignoring
-from ..runner.shared_files import refresh
+from ..protocol.shared_files import refresh
 from .record import Record
 
 _TAIL_BYTES = 32_768

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from ..runner.task import label_of
+from ..protocol.notices import StopWarning
+from ..protocol.task import label_of
 
 
 class Phase(StrEnum):
@@ -41,15 +42,6 @@ class RunOutcome(StrEnum):
     CANCELLED = "cancelled"
     PREEMPTED = "preempted"  # or requeued, or its node failed
     SLICE = "slice"  # its time slice ended
-
-
-class StopWarning(StrEnum):
-    """How a running job learned that it was about to be stopped."""
-
-    NONE = ""
-    GRACE = "grace"  # the grace time of a preemption began
-    SIGNAL = "signal"  # Slurm sent a signal
-    SLICE = "slice"  # its time slice was about to end
 
 
 @dataclass(frozen=True)
@@ -201,3 +193,8 @@ class Record:
     @property
     def minutes_left(self) -> int | None:
         return self.runtime and max(1, -(-int(self.runtime * 60 - self.sliced_seconds) // 60))
+
+
+def task_name(record: Record) -> str:
+    """Return how the names of the current submission's notices begin."""
+    return f"{record.current.token}.{record.current.index or 0}"

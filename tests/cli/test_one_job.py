@@ -9,7 +9,7 @@ import pytest
 from harness import BIN, PATIENCE, until, wait_for
 from journals import finished, gpuhpc, write_journal
 
-from snakemake_executor_plugin_gpuhpc.runner.stamps import digest
+from snakemake_executor_plugin_gpuhpc.protocol.stamps import digest
 from snakemake_executor_plugin_gpuhpc.state.record import Phase
 
 

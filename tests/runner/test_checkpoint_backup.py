@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 from harness import wait_for
 
-from snakemake_executor_plugin_gpuhpc.runner import save_watch
-from snakemake_executor_plugin_gpuhpc.runner.checkpoint_backup import CheckpointBackup
-from snakemake_executor_plugin_gpuhpc.runner.save_watch import Saves
+from snakemake_executor_plugin_gpuhpc.runner.checkpointing import save_watch
+from snakemake_executor_plugin_gpuhpc.runner.checkpointing.checkpoint_backup import CheckpointBackup
+from snakemake_executor_plugin_gpuhpc.runner.checkpointing.save_watch import Saves
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from harness import killed_after, until
 
 from snakemake_executor_plugin_gpuhpc.cli.main import main
-from snakemake_executor_plugin_gpuhpc.runner import checkpoints
+from snakemake_executor_plugin_gpuhpc.runner.checkpointing import checkpoints
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 TRIGGERS = ("code", "params", "input", "mtime", "software-env")

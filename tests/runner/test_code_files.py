@@ -2,8 +2,8 @@
 
 import pytest
 
-from snakemake_executor_plugin_gpuhpc.runner import config_values
-from snakemake_executor_plugin_gpuhpc.runner.code_files import digests_of_code
+from snakemake_executor_plugin_gpuhpc.runner.checkpointing.code_files import digests_of_code
+from snakemake_executor_plugin_gpuhpc.snakemake_internals import config_values
 
 PROJECT = {
     "train.py": '"""See plot.py."""\nimport data\nfrom lab.models import Net\nopen("m.json", "w")',

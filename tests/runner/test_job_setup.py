@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from harness import IDLE, wait_for
 
+from snakemake_executor_plugin_gpuhpc.runner.allocation.scratch import using_scratch
 from snakemake_executor_plugin_gpuhpc.runner.direct import with_own_python
-from snakemake_executor_plugin_gpuhpc.runner.scratch import using_scratch
 from snakemake_executor_plugin_gpuhpc.scheduling.bash import script_lines
 
 SITE = """

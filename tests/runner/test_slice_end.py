@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from harness import IDLE, LAB, with_wrong_clock
 
-from snakemake_executor_plugin_gpuhpc.runner import slice_timer
+from snakemake_executor_plugin_gpuhpc.runner.signals import slice_timer
 
 START = 1_800_000_000  # of a slice of an hour, by the controller's clock
 

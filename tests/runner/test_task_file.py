@@ -5,8 +5,8 @@ import json
 import pytest
 from harness import REPO
 
+from snakemake_executor_plugin_gpuhpc.protocol.task import Task
 from snakemake_executor_plugin_gpuhpc.runner.__main__ import main
-from snakemake_executor_plugin_gpuhpc.runner.task import Task
 
 (RELEASED,) = REPO.glob("tests/released/queued/state/jobs/*/0.json")
 

@@ -29,7 +29,7 @@ if received[0].name[3:] == sys.argv[1]:
 """
 SUPERVISOR = """\
 import pathlib, signal, sys
-from snakemake_executor_plugin_gpuhpc.runner.srun_task import run_task
+from snakemake_executor_plugin_gpuhpc.runner.allocation.srun_task import run_task
 run_task(sys.argv[2:], signal.Signals[sys.argv[1]], pathlib.Path("warned"), may_trace=False)
 """
 NOTE = "echo trap >> events"

@@ -11,7 +11,7 @@ from harness import wait_for
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snakemake_executor_plugin_gpuhpc.runner.usage_parsers import (
+from snakemake_executor_plugin_gpuhpc.runner.monitor.usage_parsers import (
     AmdParser,
     Sample,
     own_devices,
@@ -21,7 +21,7 @@ from snakemake_executor_plugin_gpuhpc.slurm.usage import parse_usage
 
 RUNNER = """
 import json, select, sys
-from snakemake_executor_plugin_gpuhpc.runner.usage import UsageMeter
+from snakemake_executor_plugin_gpuhpc.runner.monitor.usage import UsageMeter
 meter = UsageMeter(int(sys.argv[1]), sys.argv[2] or None)
 print(meter.pid, flush=True)
 if sys.stdin.readline() == "sampled\\n":

@@ -3,8 +3,8 @@
 import pytest
 from harness import IDLE, killed_after, wait_for
 
+from snakemake_executor_plugin_gpuhpc.protocol.task import Task
 from snakemake_executor_plugin_gpuhpc.runner.budget import Budget
-from snakemake_executor_plugin_gpuhpc.runner.task import Task
 
 
 def write_rule(lab, resources, *, last_start, on_warning="exit"):

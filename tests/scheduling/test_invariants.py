@@ -25,9 +25,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from snakemake_executor_plugin_gpuhpc.placement.place import place
+from snakemake_executor_plugin_gpuhpc.protocol.task import Task
+from snakemake_executor_plugin_gpuhpc.protocol.versions import NEWEST_INPUT
+from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace, new_record_id
 from snakemake_executor_plugin_gpuhpc.resources.parse import read_request
-from snakemake_executor_plugin_gpuhpc.runner.task import Task
-from snakemake_executor_plugin_gpuhpc.runner.versions import NEWEST_INPUT
 from snakemake_executor_plugin_gpuhpc.scheduling import cancel, poller, recovery, submitter
 from snakemake_executor_plugin_gpuhpc.scheduling import supervisor as supervision
 from snakemake_executor_plugin_gpuhpc.scheduling.factory import build_supervisor, journal_header
@@ -41,7 +42,6 @@ from snakemake_executor_plugin_gpuhpc.slurm.sbatch import Outcome, SbatchResult
 from snakemake_executor_plugin_gpuhpc.slurm.squeue import QueueRow
 from snakemake_executor_plugin_gpuhpc.state import journal
 from snakemake_executor_plugin_gpuhpc.state.record import Phase, Record
-from snakemake_executor_plugin_gpuhpc.state.workspace import Workspace, new_record_id
 
 SITE = load_site(LAB)
 REQUEST = read_request({"gpu": 1, "slurm_partition": "requeue"}, 1)

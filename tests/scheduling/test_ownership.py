@@ -14,6 +14,7 @@ import pytest
 from harness import killed_after, until, wait_for
 
 from snakemake_executor_plugin_gpuhpc.errors import GpuhpcError
+from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.runner.ownership import (
     CHECK_SECONDS,
     Ownership,
@@ -21,7 +22,6 @@ from snakemake_executor_plugin_gpuhpc.runner.ownership import (
 )
 from snakemake_executor_plugin_gpuhpc.state import journal_writer
 from snakemake_executor_plugin_gpuhpc.state.journal_writer import JournalWriter
-from snakemake_executor_plugin_gpuhpc.state.workspace import Workspace
 
 WORK = f"""
     rule all:

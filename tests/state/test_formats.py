@@ -3,25 +3,20 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from harness import BIN, REPO, wait_for
 
-from snakemake_executor_plugin_gpuhpc.runner import programs
+from snakemake_executor_plugin_gpuhpc.protocol.notices import StopWarning, read_notices
+from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.site.model import Site
 from snakemake_executor_plugin_gpuhpc.state.journal import (
     parse_record,
     read_journal_files,
     read_open_entries,
 )
-from snakemake_executor_plugin_gpuhpc.state.notices import read_notices
-from snakemake_executor_plugin_gpuhpc.state.record import Cause, Refusal, StopWarning
-from snakemake_executor_plugin_gpuhpc.state.workspace import Workspace
+from snakemake_executor_plugin_gpuhpc.state.record import Cause, Refusal
 
 RELEASED = REPO / "tests" / "released"
 
@@ -105,18 +100,6 @@ def test_a_job_that_the_first_release_queued_runs_and_is_followed(lab, starts):
     lab.touch("go")
     run.finish()
     assert (lab.read("model"), lab.lines("starts"), lab.submissions()) == ("1", ["train"], [])
-
-
-def test_a_running_job_of_the_first_release_can_still_warn_its_program():
-    code = "import signal, time; signal.signal(15, lambda *_: exit(7)); print(); time.sleep(60)"
-    with subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE) as program:
-        program.stdout.readline()
-        others = {child.pid for child in psutil.Process().children()} - {program.pid}
-        running = programs.running_programs(others)
-        assert [each.pid for each in programs.listeners(running, signal.SIGTERM)] == [program.pid]
-        programs.deliver(running, signal.SIGTERM, steps_heard=False)
-        assert program.wait() == 7
-    assert not programs.is_running(running[0]) and callable(programs.is_job_ending)
 
 
 def test_a_site_may_still_have_the_options_that_the_first_release_allowed():

@@ -10,6 +10,7 @@ from harness import REPO
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from snakemake_executor_plugin_gpuhpc.protocol.notices import Notice, NoticeType, StopWarning
 from snakemake_executor_plugin_gpuhpc.slurm.sacct import SacctRow
 from snakemake_executor_plugin_gpuhpc.slurm.squeue import QueueRow
 from snakemake_executor_plugin_gpuhpc.state import lifecycle
@@ -22,15 +23,7 @@ from snakemake_executor_plugin_gpuhpc.state.lifecycle import (
     apply_notice,
     apply_status,
 )
-from snakemake_executor_plugin_gpuhpc.state.notices import Notice, NoticeType
-from snakemake_executor_plugin_gpuhpc.state.record import (
-    CLOSED,
-    Cause,
-    Phase,
-    Record,
-    StopWarning,
-    Submission,
-)
+from snakemake_executor_plugin_gpuhpc.state.record import CLOSED, Cause, Phase, Record, Submission
 from snakemake_executor_plugin_gpuhpc.verbose import debug_log
 
 POLICY = Policy(patience=30)

@@ -1,0 +1,118 @@
+"""Notices: the small files in which a task reports its start, a warning and its exit.
+
+With them, a run need not ask Slurm about a job that goes well.
+"""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..debug import ignoring
+from .workspace import Workspace
+
+FORMAT = 1
+
+
+class StopWarning(StrEnum):
+    """How a running task learned that it was about to be stopped."""
+
+    NONE = ""
+    GRACE = "grace"  # the grace time of a preemption began
+    SIGNAL = "signal"  # Slurm sent a signal
+    SLICE = "slice"  # its time slice was about to end
+    # Only its dispatcher reports these two, for a task that shares its allocation.
+    CANCEL = "cancel"  # its program ran scancel on itself
+    REQUEUE = "requeue"  # its program ran scontrol requeue on itself
+
+
+class NoticeType(StrEnum):
+    """The suffix of a notice's file, in the order in which a job writes them."""
+
+    START = "start"
+    MESSAGE = "message"
+    WARNED = "warned"
+    EXIT = "exit"
+    ENDED = "ended"  # from its dispatcher: no process of the task is left
+
+
+class Notice(NamedTuple):
+    kind: NoticeType
+    restart: int
+    job_id: str
+    time: float
+    node: str = ""
+    partition: str = ""
+    warning: StopWarning = StopWarning.NONE
+    exit_code: int | None = None
+    program_exit_code: int | None = None
+    usage: Mapping[str, Any] = {}
+    saved: bool | None = None
+    saved_file: str = ""
+    checkpoint_time: float | None = None
+    message: str = ""  # for the user
+
+
+_ORDER = list(NoticeType)
+_CANCEL = ".cancel"
+
+
+def cancel_request(workspace: Workspace, record_id: str) -> Path:
+    """Return the file by which `gpuhpc cancel NAME` tells the run to give a job up."""
+    return workspace.notices / f"{record_id}{_CANCEL}"
+
+
+def ids_to_cancel(listing: Iterable[str]) -> set[str]:
+    return {name.removesuffix(_CANCEL) for name in listing if name.endswith(_CANCEL)}
+
+
+def write_notice(workspace: Workspace, task: str, notice: Notice) -> None:
+    """Write a notice whole. It replaces the one of its kind before it, read or not."""
+    path = _path(workspace, task, notice.restart, notice.kind)
+    draft, (_, _, *stored) = Path(f"{path}-draft"), notice._asdict().items()
+    with ignoring(OSError):  # the run then learns of it from Slurm
+        draft.write_text(json.dumps({"format": FORMAT, **dict(stored)}))
+        draft.rename(path)
+
+
+def is_unread(workspace: Workspace, task: str, restart: int, kind: NoticeType) -> bool:
+    return _path(workspace, task, restart, kind).name in list_notices(workspace)
+
+
+def _path(workspace: Workspace, task: str, restart: int, kind: NoticeType) -> Path:
+    return workspace.notices / f"{task}.{restart}.{kind}"
+
+
+def list_notices(workspace: Workspace) -> list[str]:
+    """List the notices of all jobs.
+
+    Opening the folder makes NFS check its cache, where asking for a file by name would be answered
+    from a cached 'no such file'.
+    """
+    with ignoring(OSError):
+        return os.listdir(workspace.notices)
+    return []
+
+
+def read_notices(
+    workspace: Workspace, tasks: Container[str], listing: Iterable[str] | None = None
+) -> dict[str, list[tuple[Path, Notice]]]:
+    """Return the notices of these tasks, by task name and in the order they were written."""
+    found = defaultdict(list)
+    for name in list_notices(workspace) if listing is None else listing:
+        match name.rsplit(".", 2):
+            case [task, restart, kind] if task in tasks and restart.isdecimal() and kind in _ORDER:
+                path = workspace.notices / name
+                # A file may not be visible in full yet. The next listing reads it again.
+                with ignoring(OSError, ValueError, TypeError):
+                    data = json.loads(path.read_bytes())
+                    known = {key: data[key] for key in Notice._fields if key in data}
+                    known["warning"] = StopWarning(known.get("warning", ""))
+                    notice = Notice(NoticeType(kind), int(restart), **known)
+                    found[task].append((path, notice))
+    for notices in found.values():
+        notices.sort(key=lambda item: (item[1].restart, _ORDER.index(item[1].kind)))
+    return found

@@ -1,0 +1,270 @@
+"""The registry of every change that gpuhpc makes to Snakemake's own code.
+
+Each entry gives its reason, and the hook in Snakemake that would make it needless. The replacements
+are in `snakemake_adapter/run_patches.py` and in `runner`.
+"""
+
+import inspect
+import pkgutil
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import snakemake
+
+from ..errors import GpuhpcError
+
+SUPPORTED_VERSIONS = ">=9.3,<10"  # as in pyproject.toml
+_VERSION = tuple(map(int, re.findall(r"\d+", snakemake.__version__)))
+
+
+class UnsupportedSnakemakeError(GpuhpcError):
+    def __init__(self, difference: str) -> None:
+        super().__init__(
+            f"Snakemake {snakemake.__version__} differs from the versions that this gpuhpc "
+            f"supports (snakemake{SUPPORTED_VERSIONS}): {difference}. "
+            "Install a supported version of Snakemake, or a newer gpuhpc."
+        )
+
+
+@dataclass(frozen=True)
+class Internal:
+    """A name inside Snakemake that the plugin interface does not promise."""
+
+    target: str  # module:Class.attribute
+    parameters: str = ""  # the first ones, if it is a function
+    since: tuple[int, ...] = ()  # older versions have neither the target nor the need for it
+
+    def check(self) -> Any:
+        """Return the target, or raise if it is not what we expect."""
+        try:
+            found = pkgutil.resolve_name(self.target)
+        except (ImportError, AttributeError):
+            raise UnsupportedSnakemakeError(f"it has no {self.target}") from None
+        expected = self.parameters.split()
+        if expected and list(inspect.signature(found).parameters)[: len(expected)] != expected:
+            raise UnsupportedSnakemakeError(f"{self.target} does not take {', '.join(expected)}")
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patch(Internal):
+    reason: str
+    hook: str
+
+    @contextmanager
+    def replaced_by(self, value: object) -> Iterator[None]:
+        """Replace the target for the length of a `with` block."""
+        self.check()
+        owner_name, name = re.split(r"[.:](?=\w+$)", self.target)
+        owner = pkgutil.resolve_name(owner_name if ":" in owner_name else f"{owner_name}:")
+        original = vars(owner)[name]
+        setattr(owner, name, value)
+        try:
+            yield
+        finally:
+            setattr(owner, name, original)
+
+    def wrapped_by(self, wrapper: Callable[..., Any]) -> AbstractContextManager[None]:
+        """Make calls of the target go to `wrapper(original, ...)`, in a `with` block."""
+        if self.since > _VERSION:
+            return nullcontext()
+        original = self.check()
+
+        @wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        return self.replaced_by(patched)
+
+
+# On the submit host.
+API_EXIT = Patch(
+    "snakemake.api:SnakemakeApi._cleanup",
+    "self",
+    reason="The patches must also be undone if Snakemake never executes the workflow.",
+    hook="A context manager that an executor plugin may put around a run",
+)
+FRACTIONS = Patch(
+    "snakemake.resources:Resource.__init__",
+    "self name value",
+    since=(9, 16, 3),
+    reason="Snakemake rounds gpu=0.5 to 0, so the job would run with no GPU.",
+    hook="Access to a resource's value as it was written",
+)
+PROFILE_VALUES = Patch(
+    "snakemake.resources:Resource.cli_evaluator",
+    "name val",
+    since=(9, 16, 3),
+    reason='Snakemake fails on mem_mb: "8000" in a profile, and reads runtime=2-0 as 2 minus 0.',
+    hook="A fix in Snakemake",
+)
+TIMES = Patch(
+    # Older versions import it at each use, from a proxy for the module.
+    "snakemake.resources:parse_timespan"
+    if _VERSION >= (9, 16, 3)
+    else "humanfriendly:module.parse_timespan",
+    "timespan",
+    reason='Snakemake refuses Slurm\'s ways to write a runtime, such as "1-12:00:00".',
+    hook="A way for an executor to parse the standard resources",
+)
+SPAWNED_JOBS = Patch(
+    "snakemake.executors.local:Executor.get_python_executable",
+    "self",
+    reason="A local rule with run: or shadow: gets a new Snakemake, which needs the three above.",
+    hook="Those of the three above",
+)
+EXECUTION = Patch(
+    "snakemake.workflow:Workflow.execute",
+    "self executor_plugin",
+    reason="An earlier run's job may remove a file while the DAG is built. Snakemake has cached "
+    "that the file exists, and stops with an error about its time, its size or its protection. "
+    "This also shows our debug log during the run, and undoes the patches after it.",
+    hook="A fix in Snakemake, and the hook for API_EXIT",
+)
+_PERSISTENCE = f"snakemake.persistence:Persistence{'Base' if _VERSION >= (9, 17) else ''}"
+LOCK = Patch(
+    f"{_PERSISTENCE}.lock",
+    "self",
+    reason="A lock does not say whose it is, so nothing could clear that of a killed Snakemake.",
+    hook="The host and the process in each lock",
+)
+JOBS_TO_RUN = Patch(
+    "snakemake.dag:DAG.update_needrun",
+    "self",
+    reason="Snakemake looks for incomplete outputs only before DAG checkpoints add their jobs. "
+    "A detached run must also skip the jobs that it finished before Snakemake was started again.",
+    hook="A fix in Snakemake, and a way to continue a run",
+)
+INCOMPLETE_OUTPUTS = Patch(
+    "snakemake.dag:DAG.check_incomplete",
+    "self",
+    reason="Once .snakemake is deleted, Snakemake takes a half-written output for a whole one.",
+    hook="A call to the executor plugin before the DAG is built",
+)
+NESTED_CHECKPOINTS = Patch(
+    "snakemake.dag:DAG.update_checkpoint_dependencies",
+    "self jobs",
+    reason="At the start, Snakemake misses a finished checkpoint that another one has just added. "
+    "It also does not fetch a remote checkpoint's outputs from a storage.",
+    hook="A fix in Snakemake",
+)
+SUBMITTED_GROUPS = Patch(
+    "snakemake.dag:DAG._update_group_components",
+    "self",
+    reason="After a restart, Snakemake splits a group whose first members are done, and pairs "
+    "--group-components at random. The new groups would not match the jobs in Slurm.",
+    hook="A way for an executor to tell which jobs it is already running",
+)
+GROUP_RESOURCES = Patch(
+    "snakemake.resources:GroupResources.basic_layered",
+    "toposorted_jobs",
+    reason="Snakemake refuses a group whose members differ in a text resource, such as gpu_model.",
+    hook="A way for an executor to merge its own resources over a group",
+)
+JOB_SELECTION = Patch(
+    "snakemake.scheduling.greedy:Scheduler.select_jobs",
+    "self selectable_jobs remaining_jobs available_resources input_sizes",
+    since=(9, 10),
+    reason="The greedy scheduler takes minutes over 10,000 ready jobs.",
+    hook="A scheduler plugin, if an executor could choose it for profiles that name `greedy`",
+)
+LOCAL_JOBS = Patch(
+    "snakemake.executors.local:Executor.run_job",
+    "self job",
+    reason="A local job must wait until an earlier run's Slurm job for the same output has ended.",
+    hook="A call to the executor plugin before each local job",
+)
+ARGUMENT_QUOTING = Patch(
+    "snakemake.spawn_jobs:format_cli_arg",
+    "flag value quote skip base64_encode",
+    reason="Snakemake quotes a job's arguments with repr(), which no shell reads back safely.",
+    hook="The job's arguments as a list",
+)
+SHELL_PROCESS = Patch(
+    "snakemake.shell:sp",
+    reason="A direct job needs the command that Snakemake would start. Inside a group's job, the "
+    "members run in threads of one process, and each needs its own GPU variables.",
+    hook="A method that returns a job's command, and environment variables for each job",
+)
+CONFIG_COPIES = Patch(
+    "snakemake.common.configfile:_load_configfile",
+    "configpath_or_obj",
+    reason="A job must get the config files as they were read on the submit host.",
+    hook="Config files in Snakemake's source cache",
+)
+READY_JOBS = Patch(
+    f"snakemake.{'scheduling.job_' if _VERSION >= (9, 10) else ''}scheduler:JobScheduler.open_jobs",
+    reason="After each finished job, Snakemake goes through all ready jobs to fill one free slot. "
+    "That takes quadratic time, and leaves nothing to put into a job array.",
+    hook="A way for an executor to say when it wants more jobs",
+)
+POSTPROCESS = Patch(
+    "snakemake.jobs:Job.postprocess",
+    "self",
+    reason="When a group fails, Snakemake also removes the outputs of its finished members. "
+    "Inside a job, it looks in the storage for a member's output before it has stored it.",
+    hook="A way for an executor to report on each member of a group",
+)
+PROFILES = Patch(
+    "snakemake.profiles:ProfileConfigFileParser.parse",
+    "self stream",
+    reason="A workflow's own profile may have settings of an executor that is not installed.",
+    hook="Settings in a profile that count only for one executor",
+)
+IMAGES = Patch(
+    "snakemake.deployment.singularity:Image.pull",
+    "self",
+    reason="Snakemake wants Apptainer on the submit host, even if there is no image to pull.",
+    hook="A fix in Snakemake",
+)
+
+# Inside a job. A detached run uses some of these too.
+SOURCE_COPIES = Patch(
+    "snakemake.sourcecache:SourceCache.__init__",
+    "self cache_path runtime_cache_path",
+    reason="A job must get the Snakefiles and scripts as they were read on the submit host.",
+    hook="--runtime-source-cache-path, which the oldest supported Snakemake lacks",
+)
+SOURCE_LINES = Patch(
+    "snakemake.sourcecache:SourceCache._cache",
+    "self source_file",
+    reason="Snakemake runs the copy of a Snakefile, but records the code of the original.",
+    hook="A fix in Snakemake",
+)
+WORKFLOW_CORES = Patch(
+    "snakemake.workflow:Workflow.cores",
+    reason="In a job, workflow.cores would be the job's own cores and not those of the run.",
+    hook="A flag for a job's cores that is separate from --cores",
+)
+PROVENANCE = Patch(
+    f"{_PERSISTENCE}.finished",
+    "self job",
+    reason="Snakemake records what ran only on the submit host, where it may have been killed. "
+    "An error in writing that record would remove a whole output. A detached run also learns here "
+    "that a local job has finished.",
+    hook="A setting that makes a remote job record its own metadata, and a call after each job",
+)
+
+# Overridden or read, and not replaced. If one were renamed, jobs would go wrong without an error.
+_ALSO_NEEDED = (
+    Internal("snakemake.executors.local:Executor.job_args_and_prepare", "self job"),
+    Internal("snakemake.executors.local:Executor.cached_or_run", "self job run_func"),
+    Internal("snakemake.executors.local:Executor.spawn_job", "self job"),
+    Internal("snakemake.settings.types:DeploymentSettings.apptainer_args"),
+    Internal("snakemake.jobs:Job.container_img_url"),
+    Internal("snakemake.rules:Rule.restart_times"),
+    Internal(f"{_PERSISTENCE}.all_inputfiles", "self"),
+    Internal(f"{_PERSISTENCE}.all_outputfiles", "self"),
+)
+REGISTRY = [each for each in list(globals().values()) if isinstance(each, Patch)]
+
+
+def check_all() -> None:
+    """Raise before anything is submitted if Snakemake is not as expected, here or in a job."""
+    for each in (*REGISTRY, *_ALSO_NEEDED):
+        if each.since <= _VERSION:
+            each.check()
