@@ -5,7 +5,8 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 SLURM := munge mariadb-server slurmdbd slurmctld slurmd slurm-client \
 	slurm-wlm-basic-plugins slurm-wlm-mysql-plugin libnss-wrapper
-TEST_TOOLS := gcc libc6-dev mpich libmpich-dev environment-modules busybox-static chromium git rsync
+TEST_TOOLS := gcc libc6-dev mpich libmpich-dev openmpi-bin libopenmpi-dev environment-modules \
+	busybox-static chromium git rsync strace
 # The tests mostly wait for Slurm, so there are more workers than cores.
 WORKERS ?= 4
 SUITE ?= trixie
