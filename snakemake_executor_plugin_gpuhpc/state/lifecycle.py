@@ -173,7 +173,10 @@ def apply_notice(record: Record, notice: Notice, now: float) -> list[Action]:
         if run.exit_code is None:  # otherwise the job has reported its end itself
             run.end, run.exit_code = notice.time, notice.exit_code
         # A step cannot tell the grace time from another signal, but its pack can.
-        if run.warning in (StopWarning.NONE, StopWarning.SIGNAL):
+        if notice.warning is StopWarning.REQUEUE:
+            run.wants_requeue = True
+        is_vague = run.warning in (StopWarning.NONE, StopWarning.SIGNAL)
+        if is_vague or notice.warning is StopWarning.CANCEL:
             run.warning = notice.warning or run.warning
     else:
         run.warning = notice.warning or run.warning
@@ -198,7 +201,8 @@ def apply_notice(record: Record, notice: Notice, now: float) -> list[Action]:
         run.outcome = RunOutcome.SUCCEEDED
         close(record, Phase.SUCCEEDED, now)
     elif notice.restart == submission.restarts and _has_left_its_pack(record):
-        actions += _handle_ended_job(record, "FAILED", None, None, now, Policy())
+        state = "CANCELLED" if run.warning is StopWarning.CANCEL else "FAILED"
+        actions += _handle_ended_job(record, state, None, None, now, Policy())
         actions.append(Action(ActionType.REMOVE_TASK_FILE))
     return actions + _report_lost_work(record)
 
@@ -208,7 +212,9 @@ def _has_left_its_pack(record: Record) -> bool:
     run = record.current.latest_run
     if not (run and run.has_step_ended):
         return False
-    if record.phase == Phase.STOPPING:
+    if run.warning is StopWarning.CANCEL or (
+        record.phase == Phase.STOPPING and not run.wants_requeue
+    ):
         return True
     return not run.warning and run.exit_code != EXIT_INTERRUPTED
 
@@ -338,7 +344,8 @@ def _count_interruption(
     run.outcome = RunOutcome.PREEMPTED
     record.preemptions += 1
     where = f" on {run.node} after {format_seconds(run.seconds(now))}" if run.node else ""
-    happened = _INTERRUPTIONS.get(run.state, "was preempted") + where
+    usual = "was requeued" if run.warning is StopWarning.REQUEUE else "was preempted"
+    happened = _INTERRUPTIONS.get(run.state, usual) + where
     if record.preemptions <= record.budget:
         retry = f"retry {record.preemptions} of {record.budget}"
         return None, [_log(record, f"{happened}: {retry} ({next_step})")]
@@ -374,6 +381,10 @@ def _handle_live_job(
         record.doubts = 0
     elif submission.moved_from and row.state == "PENDING":
         stop(record, Phase.WAITING, record.reason)
+    elif (run := submission.latest_run) and run.wants_requeue:
+        # Not at the notice: with no Snakemake to read that, the whole allocation was requeued.
+        then, actions = _count_interruption(record, run, now, "resubmitting it")
+        stop(record, then or Phase.WAITING, record.reason)
     elif states.is_held_after_requeue(row.state, row.reason):
         then = None
         if not submission.restarts:
@@ -392,7 +403,8 @@ def _handle_live_job(
     if record.phase == Phase.STOPPING and row.state != "COMPLETING":
         actions.append(Action(ActionType.CANCEL))
         # This poll began after the last one's actions, so a pack that is pending will not run it.
-        will_not_start = submission.is_withdrawn and row.state == "PENDING"
+        has_ended = bool(submission.latest_run and submission.latest_run.has_step_ended)
+        will_not_start = submission.is_withdrawn and (has_ended or row.state == "PENDING")
         submission.is_withdrawn = bool(submission.pack_size)
         if will_not_start or _has_left_its_pack(record):
             _end_submission(record, record.after_stop, now)
@@ -454,6 +466,7 @@ def _handle_ended_job(
         state in states.INTERRUPTED
         or (exited and (row.was_preempted if row else run.warning is StopWarning.GRACE))
         or (exited and run.warning is StopWarning.SLICE)
+        or (exited and run.wants_requeue)
         or (state == "TIMEOUT" and record.resumable and record.runtime)
         or (state == "CANCELLED" and by_root and policy.root_cancel_is_preemption)
     ):

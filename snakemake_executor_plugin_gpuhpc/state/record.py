@@ -71,6 +71,7 @@ class Run:
     checkpoint_time: float | None = None  # of its latest checkpoint before the warning
     lost_seconds: float | None = None  # the work that an interruption undid, once that is known
     has_step_ended: bool = False  # in a pack
+    wants_requeue: bool = False  # its program asked its dispatcher for that
 
     def seconds(self, now: float) -> float:
         return max(0.0, (self.end or now) - self.start) if self.start else 0.0

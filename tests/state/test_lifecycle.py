@@ -3,7 +3,7 @@
 import ast
 import json
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pytest
 from harness import REPO
@@ -29,6 +29,11 @@ from snakemake_executor_plugin_gpuhpc.verbose import debug_log
 POLICY = Policy(patience=30)
 
 
+def notice(kind, warning="", exit_code=None, restart=0, job_id="7", now=5):
+    about = (NoticeType(kind), restart, job_id, now, "n1")
+    return Notice(*about, warning=StopWarning(warning), exit_code=exit_code)
+
+
 @dataclass
 class Copy:
     """The truth about one submission, from which its notices and Slurm's answers are drawn."""
@@ -47,8 +52,9 @@ class Copy:
         return bool(self.then) or self.states[-1] in ("PENDING", "RUNNING")
 
     def tell(self, kind, now, warning="", exit_code=None):
-        notice = Notice(NoticeType(kind), len(self.states) - 1, self.job_id, now, "n1")
-        self.notices.append(replace(notice, warning=StopWarning(warning), exit_code=exit_code))
+        self.notices.append(
+            notice(kind, warning, exit_code, len(self.states) - 1, self.job_id, now)
+        )
 
     def queue_row(self):
         state = "COMPLETING" if self.then else self.states[-1]
@@ -266,6 +272,43 @@ def test_a_failure_by_sigkill_has_that_cause(code, text, cause):
         record, SlurmStatus(None, True, QueueRow("7", "FAILED", exit_code=code)), 9, POLICY
     )
     assert (record.reason, record.cause) == (f"ended as FAILED with {text}", cause)
+
+
+def left_its_pack(asked_for, warned="signal"):
+    record = active(resumable=True, runtime=180)
+    record.current.pack_size = 2
+    for each in (notice("start"), notice("exit", warned, 75), notice("ended", asked_for, 75)):
+        apply_notice(record, each, 6)
+    return record
+
+
+def poll(record, state, restarts=0):
+    row = QueueRow("7", state, restarts=restarts, exit_code="75:0")
+    return apply_status(record, SlurmStatus(None, True, row), 9, POLICY)
+
+
+@pytest.mark.parametrize("warned", ["signal", "slice"])
+def test_a_packed_job_that_cancels_itself_fails_at_once(warned):
+    record = left_its_pack("cancel", warned)
+    assert (record.phase, record.end_state) == (Phase.FAILED, "CANCELLED")
+
+
+@pytest.mark.parametrize(("warned", "counts"), [("signal", (1, 0)), ("slice", (0, 1))])
+def test_a_packed_job_that_requeues_itself_is_withdrawn_and_then_sent_again(warned, counts):
+    record = left_its_pack("requeue", warned)
+    assert Action(ActionType.CANCEL) in poll(record, "RUNNING")
+    assert record.phase == Phase.STOPPING
+    poll(record, "RUNNING")
+    assert (record.phase, record.preemptions, record.slices) == (Phase.WAITING, *counts)
+
+
+@pytest.mark.parametrize(
+    ("state", "restarts", "phase"), [("RUNNING", 1, Phase.ACTIVE), ("FAILED", 0, Phase.WAITING)]
+)
+def test_a_requeue_that_is_read_late_gives_no_second_copy(state, restarts, phase):
+    record = left_its_pack("requeue")
+    assert Action(ActionType.CANCEL) not in poll(record, state, restarts)
+    assert (record.phase, record.preemptions) == (phase, 1)
 
 
 def test_each_change_of_phase_or_slurm_state_gives_one_debug_line(caplog):
