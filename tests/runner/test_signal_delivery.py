@@ -71,7 +71,7 @@ def events_before_exit(workflow):
     "command",
     [
         "timeout 1h bash -c 'python train.py 1 SIGTERM; echo went on >> events' | tee log",
-        "mpiexec.mpich -launcher fork -n 1 python train.py 1 SIGTERM; echo went on >> events",
+        "mpiexec.hydra -launcher fork -n 1 python train.py 1 SIGTERM; echo went on >> events",
         "srun bash -c 'python train.py 2 SIGTERM; echo went on >> events'",
         "make --eval 'all:; python train.py 3 SIGTERM' all; echo went on >> events",
         "python -c 'import os, signal; signal.signal(15, print); "
@@ -156,7 +156,7 @@ def test_a_trainer_keeps_what_it_needs_for_its_save(lab, feeder, program):
         if os.environ["GPUHPC_RESTART_COUNT"] == "0":
             warned = []
             signal.signal(signal.SIGTERM, lambda *_: warned.append(True))
-            subprocess.Popen("mpiexec.mpich -launcher fork -n 1 sleep 1d < /dev/null", shell=True)
+            subprocess.Popen("mpiexec.hydra -launcher fork -n 1 sleep 1d < /dev/null", shell=True)
             pathlib.Path(f"pid.{{os.getpid()}}").touch()
             while not warned:
                 {"input()" if feeder else "time.sleep(0.05)"}
@@ -206,7 +206,7 @@ def test_a_shell_that_saves_in_its_trap_is_a_trainer(lab, partition):
     assert "; 1 preemption survived" in run.finish()
 
 
-@pytest.mark.parametrize("launcher", ["", "srun", "mpiexec.mpich -launcher fork -n 1"])
+@pytest.mark.parametrize("launcher", ["", "srun", "mpiexec.hydra -launcher fork -n 1"])
 def test_a_program_with_no_handler_ends_at_once_and_its_lost_work_is_reported(lab, launcher):
     lab.write(
         f"""
