@@ -49,6 +49,7 @@ class Member(NamedTuple):
     files: str = ""  # this and `values` are digests, for a job that Snakemake runs on the node
     values: str = ""
     core_share: float = 0  # its part of its group's cores; 0 if that is not known
+    mem_mib: int = 0  # on each node, as it asks for itself; 0 if it names none
     cache_key: str = ""  # under --cache
     command: str = ""  # for `gpuhpc shell` to show; empty if only Snakemake can run the job
     shell: list[str] = []  # the arguments that start a shell in the job's software

@@ -88,10 +88,10 @@ class Executor(RealExecutor):
         self.run_jobs([job])
 
     def handle_job_success(self, job: Any) -> None:
-        self._session.dispatcher.after_success(job)
+        self._session.relay.after_success(job)
 
     def handle_job_error(self, job: Any) -> None:
-        self._session.dispatcher.after_failure(job)
+        self._session.relay.after_failure(job)
 
     def shutdown(self) -> None:
         self._session.shutdown()

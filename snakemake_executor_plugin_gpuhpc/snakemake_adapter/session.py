@@ -30,8 +30,8 @@ from ..snakemake_internals.fingerprint import member_key, rerun_triggers
 from ..state.journal import DETACHED_RUN
 from ..units import count_of
 from . import locks, restart, run_patches, snakemake_scheduler, temp_files, unfinished_outputs
-from .dispatcher import Dispatcher
 from .job_arguments import secret_settings
+from .job_relay import JobRelay
 from .log import SnakemakeLog, list_jobs
 from .preflight import check_run
 from .refills import Refills
@@ -61,7 +61,7 @@ class Session:
         if self._hand_over:  # Snakemake's handler would end the run, which the watchdog decides
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if self._announce([member for job in jobs for member in members_of(job)]):
-            self.dispatcher.submit(jobs)
+            self.relay.submit(jobs)
 
     def shutdown(self) -> None:
         """End the run, and leave any jobs in Slurm."""
@@ -114,11 +114,11 @@ class Session:
             log=self._log,
             on_crash=self._end_with_error,
             is_stopping=lambda: (
-                self.dispatcher.run_has_failed or snakemake_scheduler.is_stopping(workflow)
+                self.relay.run_has_failed or snakemake_scheduler.is_stopping(workflow)
             ),
             detached_runs={where.run.launch.token for where in detached},
         )
-        self.dispatcher: Dispatcher = Dispatcher(
+        self.relay: JobRelay = JobRelay(
             executor=executor,
             site=self._site,
             requests=requests,
@@ -130,7 +130,7 @@ class Session:
             deletes_successful_logs=settings.delete_successful_logs,
         )
         run_patches.record_commands_with(recording_popen)
-        run_patches.spare_from_clean_up(self.dispatcher.finished_members.__contains__)
+        run_patches.spare_from_clean_up(self.relay.finished_members.__contains__)
         restart.restore_attempts(dag, supervisor.earlier_jobs)
         first = restart.jobs_to_start_first(dag, supervisor.earlier_jobs, self._hand_over)
         run_patches.offer_ready_jobs_with(Refills(supervisor.count_queued, first).ready_jobs)

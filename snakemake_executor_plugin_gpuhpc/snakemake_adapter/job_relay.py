@@ -40,7 +40,7 @@ _MANY_JOBS = 1000  # so many records would slow every garbage collection
 
 
 @dataclass
-class Dispatcher:
+class JobRelay:
     executor: Any
     site: Site
     requests: RequestReader
