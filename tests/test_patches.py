@@ -12,7 +12,7 @@ from snakemake.dag import DAG
 from snakemake.settings.types import DeploymentSettings
 
 from snakemake_executor_plugin_gpuhpc.snakemake_adapter import run_patches
-from snakemake_executor_plugin_gpuhpc.snakemake_internals import patches
+from snakemake_executor_plugin_gpuhpc.snakemake_internals import names, patches
 
 
 def targets():
@@ -34,6 +34,7 @@ def test_the_patches_are_undone():
     [
         (lambda patch: patch.delattr(DAG, "update_needrun"), "has no snakemake.dag:DAG.update_"),
         (lambda patch: patch.delattr(DeploymentSettings, "apptainer_args"), "apptainer_args"),
+        (lambda patch: patch.setattr(DAG, "__init__", lambda self: None), "has no .*DAG._finished"),
         (
             lambda patch: patch.setattr(DAG, "update_checkpoint_dependencies", lambda self: None),
             "does not take self, jobs",
@@ -43,14 +44,14 @@ def test_the_patches_are_undone():
 def test_an_unexpected_snakemake_is_refused_before_anything_is_patched(monkeypatch, change, said):
     before = patches.FRACTIONS.check()
     change(monkeypatch)
-    with pytest.raises(patches.UnsupportedSnakemakeError, match=f"snakemake>=9.3,<10.*{said}"):
+    with pytest.raises(names.UnsupportedSnakemakeError, match=f"snakemake>=9.3,<10.*{said}"):
         run_patches.apply()
     assert patches.FRACTIONS.check() is before
 
 
 def test_the_message_names_the_versions_that_the_package_requires():
     project = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
-    assert f"snakemake{patches.SUPPORTED_VERSIONS}" in project["dependencies"]
+    assert f"snakemake{names.SUPPORTED_VERSIONS}" in project["dependencies"]
 
 
 def test_the_architecture_page_lists_every_patch():

@@ -27,6 +27,7 @@ from ..protocol.stamps import comparable, stamps_of
 from ..protocol.task import EXIT_INTERRUPTED, Member, Task
 from ..snakemake_internals import edits, patches, storage
 from ..snakemake_internals.backups import discard_backups
+from ..snakemake_internals.jobs import forget_resources, set_cache_key
 from .allocation.core_pool import CorePool
 from .allocation.gpu_pool import DevicePool
 from .checkpointing import checkpoints
@@ -128,7 +129,7 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
                 variables |= for_containers({**os.environ, **variables})
             stamps = member.input_stamps
             if member.cache_key and comparable(stamps_of(stamps)) == stamps:
-                self.workflow.output_file_cache.provenance_hash_map._hashes[job] = member.cache_key
+                set_cache_key(job, member.cache_key)
             _this_thread.variables = variables
             if len(self.run.members) == 1:
                 os.environ.update(variables)
@@ -237,7 +238,7 @@ def _expand_tmpdir(job: Any) -> None:
     tmpdir = job.resources.get("tmpdir")
     if isinstance(tmpdir, str) and (expanded := os.path.expandvars(tmpdir)) != tmpdir:
         job.rule.resources["tmpdir"] = expanded
-        job._resources = None
+        forget_resources(job)
 
 
 def _exit_codes_behind(error: BaseException | None) -> list[int]:

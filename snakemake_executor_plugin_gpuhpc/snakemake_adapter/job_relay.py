@@ -24,12 +24,13 @@ from ..runner.checkpointing import checkpoints
 from ..scheduling.job_script import JobSpec
 from ..scheduling.reattach import ReadyJob
 from ..site.model import Site
+from ..snakemake_internals import scheduler as snakemake_scheduler
 from ..snakemake_internals.fingerprint import cached_scripts, rerun_triggers
 from ..state.gpu_memory import plan_retry
 from ..state.lifecycle import cancel_by_name
 from ..state.logs import earlier_rule_logs
 from ..state.record import Phase, Record
-from . import snakemake_scheduler, unfinished_outputs
+from . import unfinished_outputs
 from .hand_over import HandOver
 from .log import SnakemakeLog, first_few
 from .requests import RequestReader, members_of, title_of

@@ -16,6 +16,7 @@ from ..debug import ignoring
 from ..detach.control import Whereabouts, active_runs
 from ..errors import GpuhpcError
 from ..protocol.workspace import Workspace
+from ..snakemake_internals.persistence import names_locked_in_database
 from ..state.detached import DetachedRun, Files
 from ..state.journal import JournalFile, read_journal_files
 from ..state.process import Process
@@ -127,8 +128,7 @@ def _owner_by_time(lock_file: Path, journals: list[JournalFile]) -> _Owner | Non
 
 
 def _owners_in_database(persistence: Any) -> list[_Owner]:
-    locks = persistence._read_locks() if hasattr(persistence, "engine") else ()
-    return list(filter(None, (_parse(name) for _, name in locks)))
+    return list(filter(None, map(_parse, names_locked_in_database(persistence))))
 
 
 def _parse(name: str) -> _Owner | None:

@@ -21,6 +21,7 @@ from ..resources.parse import read_request
 from ..resources.request import WARNING, Request
 from ..settings import ExecutorSettings
 from ..site.model import Site
+from ..snakemake_internals.jobs import group_or_job
 from . import default_memory, yaml_times
 from .rule_resources import Resources, RuleResources
 
@@ -63,7 +64,7 @@ def remote_jobs(dag: Any) -> Iterator[Any]:
     """Yield the jobs and groups that would go to Slurm."""
     seen = set()
     for job in dag.needrun_jobs():
-        unit = dag._group.get(job, job)
+        unit = group_or_job(job)
         if id(unit) not in seen:
             seen.add(id(unit))
             if not unit.is_local:

@@ -9,6 +9,7 @@ from snakemake.common.tbdstring import TBDString
 from ..debug import log_ignored
 from ..resources.aliases import DISK_NAMES, GPU_TOTALS, MEMORY_NAMES, RESOURCES
 from ..resources.values import is_number
+from ..snakemake_internals.jobs import default_resources, overwritten_resources, unevaluated
 from .default_memory import DISK_FORMULA, FORMULA, is_snakemakes_formula
 
 Resources = Mapping[str, Any]
@@ -28,22 +29,17 @@ class _WithoutCaps:
 class RuleResources:
     def __init__(self, rule: Any) -> None:
         self.rule = rule
-        self.values = {name: getattr(v, "_value", v) for name, v in rule.resources.items()}
+        self.values = unevaluated(rule.resources)
         self._functions = {name for name, v in self.values.items() if callable(v)} - {"tmpdir"}
         self._in_snakefile = dict((rule.ruleinfo.resources or ((), {}))[1])
         self._without_job: Resources | None = None
 
-        settings = rule.workflow.resource_settings
-        defaults = getattr(settings, "_parsed_default_resources", None)
-        if defaults is None:
-            defaults = getattr(settings.default_resources, "parsed", {})
-        overrides = getattr(settings, "_parsed_overwrite_resources", settings.overwrite_resources)
-        own = {*self._in_snakefile, *overrides.get(rule.name, ())}
+        own = {*self._in_snakefile, *overwritten_resources(rule)}
         # The names that came from --default-resources, with Snakemake's copies of them.
         self.defaulted = {
             name
-            for name, value in defaults.items()
-            if name in self.values and self.values[name] == getattr(value, "_value", value)
+            for name, value in default_resources(rule.workflow).items()
+            if name in self.values and self.values[name] == value
         } - own
         for names in (MEMORY_NAMES, DISK_NAMES):
             if names[0] in self.defaulted:

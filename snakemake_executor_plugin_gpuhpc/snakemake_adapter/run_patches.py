@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -18,7 +17,8 @@ from ..errors import GpuhpcError
 from ..protocol.workspace import Workspace
 from ..resources.aliases import GPU_TOTALS, RESOURCE_NAMES, field_of
 from ..snakemake_internals import patches
-from ..snakemake_internals.fingerprint import member_key
+from ..snakemake_internals.groups import keep_submitted_groups
+from ..snakemake_internals.names import UnsupportedSnakemakeError
 from ..snakemake_internals.resource_patches import reading_resources
 from ..snakemake_internals.storage import fetch_checkpoint_outputs
 from ..state.journal import read_journal_files, read_open_entries
@@ -59,7 +59,7 @@ def apply(hand_over: HandOver | None = None) -> None:
         (patches.INCOMPLETE_OUTPUTS, unfinished_outputs.restore_marks),
         (patches.PROVENANCE, partial(unfinished_outputs.record_finished, [])),
         (patches.NESTED_CHECKPOINTS, _expand_nested_checkpoints),
-        (patches.SUBMITTED_GROUPS, partial(_keep_submitted_groups, cache(_submitted_groups))),
+        (patches.SUBMITTED_GROUPS, partial(keep_submitted_groups, cache(_submitted_groups))),
         (patches.GROUP_RESOURCES, _merge_without_our_resources),
         (patches.JOB_SELECTION, _select_in_one_pass),
         (patches.CONFIG_COPIES, _remember_config_file),
@@ -82,7 +82,7 @@ def undo() -> None:
 def _until_end_of_run() -> ExitStack:
     """Return the stack that is closed when the run ends."""
     if not _applied:
-        raise patches.UnsupportedSnakemakeError("it built the DAG before it called the plugin")
+        raise UnsupportedSnakemakeError("it built the DAG before it called the plugin")
     return _applied
 
 
@@ -234,26 +234,6 @@ async def _expand_nested_checkpoints(original: Any, dag: Any, jobs: Any = None) 
         expanded |= added
         is_updated |= await update()
     return bool(is_updated)
-
-
-def _keep_submitted_groups(
-    submitted_groups: Callable[[Any], dict[str, str]], original: Any, dag: Any
-) -> None:
-    """Join the groups whose members are in one Slurm job, and let Snakemake pair the others."""
-    record_of = submitted_groups(dag) if dag._group and dag.workflow.is_main_process else {}
-    parts = defaultdict(list)
-    for group in {id(group): group for group in dag._group.values() if record_of}.values():
-        if records := set(filter(None, (record_of.get(member_key(job)) for job in group))):
-            parts[group.groupid, min(records)].append(group)
-    kept: dict[Any, Any] = {}
-    for whole, *others in parts.values():
-        for other in others:
-            whole.merge(other)
-        whole.finalize()
-        kept |= dict.fromkeys(whole, whole)
-    dag._group = {job: group for job, group in dag._group.items() if job not in kept}
-    original(dag)
-    dag._group |= kept
 
 
 def _submitted_groups(dag: Any) -> dict[str, str]:

@@ -26,15 +26,16 @@ from ..scheduling.job_script import ScriptWriter
 from ..settings import ExecutorSettings
 from ..site.load import load_site
 from ..slurm.commands import Commands, clean_environment
+from ..snakemake_internals import scheduler as snakemake_scheduler
 from ..snakemake_internals.fingerprint import member_key, rerun_triggers
 from ..state.journal import DETACHED_RUN
 from ..units import count_of
-from . import locks, restart, run_patches, snakemake_scheduler, temp_files, unfinished_outputs
+from . import locks, restart, run_patches, temp_files, unfinished_outputs
 from .job_arguments import secret_settings
 from .job_relay import JobRelay
 from .log import SnakemakeLog, list_jobs
 from .preflight import check_run
-from .refills import Refills
+from .ready_jobs import ReadyJobs
 from .requests import RequestReader, members_of, title_of
 from .resolve import recording_popen
 from .task_builder import TaskBuilder
@@ -133,7 +134,7 @@ class Session:
         run_patches.spare_from_clean_up(self.relay.finished_members.__contains__)
         restart.restore_attempts(dag, supervisor.earlier_jobs)
         first = restart.jobs_to_start_first(dag, supervisor.earlier_jobs, self._hand_over)
-        run_patches.offer_ready_jobs_with(Refills(supervisor.count_queued, first).ready_jobs)
+        run_patches.offer_ready_jobs_with(ReadyJobs(supervisor.count_queued, first).offer)
         restart.add_missing_inputs(dag, supervisor.earlier_jobs)
         supervisor.announce(outputs)
         supervisor.reattacher.begin(outputs)

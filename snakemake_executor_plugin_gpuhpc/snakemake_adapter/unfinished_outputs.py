@@ -12,8 +12,8 @@ from snakemake.logging import logger
 
 from ..debug import ignoring, log_ignored
 from ..protocol import unfinished
-from ..protocol.shared_files import refresh
 from ..snakemake_internals.backups import back_up_updated_outputs, discard_backups
+from ..snakemake_internals.persistence import is_marked_incomplete, marked_incomplete
 
 _SECONDS_TO_WAIT_FOR_METADATA = 600
 
@@ -29,7 +29,7 @@ async def restore_marks(original: Any, dag: Any) -> None:
     """Mark the unfinished outputs as incomplete again, before Snakemake looks for such marks."""
     persistence, are_marks_whole = dag.workflow.persistence, unfinished.WITNESS.exists()
     for path, started_at in unfinished.recorded().items():
-        if _is_marked(persistence, path):
+        if is_marked_incomplete(persistence, path):
             continue
         # A run without gpuhpc has made it since, or --cleanup-metadata has declared it whole.
         if are_marks_whole or _finished_at(persistence, path) > started_at:
@@ -45,12 +45,7 @@ def removed_by_interrupted_jobs(persistence: Any, jobs: Iterable[Any]) -> list[A
     Snakemake ignores such a mark, and then takes the results of the old output for up to date.
     """
     paths = {str(path): path for job in jobs for path in job.output if not path.is_storage}
-    if folder := getattr(persistence, "_incomplete_path", None):
-        marks = {os.path.join(top, name) for top, _, names in os.walk(folder) for name in names}
-        marked = [p for p in paths if marks and persistence._record_path(folder, paths[p]) in marks]
-    else:
-        marked = persistence._filter_incomplete_keys(paths)
-    return [paths[path] for path in marked if not os.path.lexists(path)]
+    return [path for path in marked_incomplete(persistence, paths) if not os.path.lexists(path)]
 
 
 def before_local_job(job: Any) -> None:
@@ -85,13 +80,6 @@ async def record_finished(deadline: list[float], original: Any, persistence: Any
                 return
             await asyncio.sleep(1)
     unfinished.forget(outputs_of(job)[0])
-
-
-def _is_marked(persistence: Any, path: str) -> bool:
-    if folder := getattr(persistence, "_incomplete_path", None):
-        refresh([mark := persistence._record_path(folder, IOFile(path))])
-        return os.path.exists(mark)
-    return bool(persistence._filter_incomplete_keys([path]))
 
 
 def _finished_at(persistence: Any, path: str) -> float:

@@ -4,7 +4,6 @@ Each entry gives its reason, and the hook in Snakemake that would make it needle
 are in `snakemake_adapter/run_patches.py` and in `runner`.
 """
 
-import inspect
 import pkgutil
 import re
 from collections.abc import Callable, Iterator
@@ -13,41 +12,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
-import snakemake
-
-from ..errors import GpuhpcError
-
-SUPPORTED_VERSIONS = ">=9.3,<10"  # as in pyproject.toml
-_VERSION = tuple(map(int, re.findall(r"\d+", snakemake.__version__)))
-
-
-class UnsupportedSnakemakeError(GpuhpcError):
-    def __init__(self, difference: str) -> None:
-        super().__init__(
-            f"Snakemake {snakemake.__version__} differs from the versions that this gpuhpc "
-            f"supports (snakemake{SUPPORTED_VERSIONS}): {difference}. "
-            "Install a supported version of Snakemake, or a newer gpuhpc."
-        )
-
-
-@dataclass(frozen=True)
-class Internal:
-    """A name inside Snakemake that the plugin interface does not promise."""
-
-    target: str  # module:Class.attribute
-    parameters: str = ""  # the first ones, if it is a function
-    since: tuple[int, ...] = ()  # older versions have neither the target nor the need for it
-
-    def check(self) -> Any:
-        """Return the target, or raise if it is not what we expect."""
-        try:
-            found = pkgutil.resolve_name(self.target)
-        except (ImportError, AttributeError):
-            raise UnsupportedSnakemakeError(f"it has no {self.target}") from None
-        expected = self.parameters.split()
-        if expected and list(inspect.signature(found).parameters)[: len(expected)] != expected:
-            raise UnsupportedSnakemakeError(f"{self.target} does not take {', '.join(expected)}")
-        return found
+from .names import NEEDED, NEW_RESOURCES, PERSISTENCE, SCHEDULER, VERSION, Internal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +35,7 @@ class Patch(Internal):
 
     def wrapped_by(self, wrapper: Callable[..., Any]) -> AbstractContextManager[None]:
         """Make calls of the target go to `wrapper(original, ...)`, in a `with` block."""
-        if self.since > _VERSION:
+        if not self.is_needed:
             return nullcontext()
         original = self.check()
 
@@ -91,21 +56,21 @@ API_EXIT = Patch(
 FRACTIONS = Patch(
     "snakemake.resources:Resource.__init__",
     "self name value",
-    since=(9, 16, 3),
+    since=NEW_RESOURCES,
     reason="Snakemake rounds gpu=0.5 to 0, so the job would run with no GPU.",
     hook="Access to a resource's value as it was written",
 )
 PROFILE_VALUES = Patch(
     "snakemake.resources:Resource.cli_evaluator",
     "name val",
-    since=(9, 16, 3),
+    since=NEW_RESOURCES,
     reason='Snakemake fails on mem_mb: "8000" in a profile, and reads runtime=2-0 as 2 minus 0.',
     hook="A fix in Snakemake",
 )
 TIMES = Patch(
     # Older versions import it at each use, from a proxy for the module.
     "snakemake.resources:parse_timespan"
-    if _VERSION >= (9, 16, 3)
+    if VERSION >= NEW_RESOURCES
     else "humanfriendly:module.parse_timespan",
     "timespan",
     reason='Snakemake refuses Slurm\'s ways to write a runtime, such as "1-12:00:00".',
@@ -125,9 +90,8 @@ EXECUTION = Patch(
     "This also shows our debug log during the run, and undoes the patches after it.",
     hook="A fix in Snakemake, and the hook for API_EXIT",
 )
-_PERSISTENCE = f"snakemake.persistence:Persistence{'Base' if _VERSION >= (9, 17) else ''}"
 LOCK = Patch(
-    f"{_PERSISTENCE}.lock",
+    f"{PERSISTENCE}.lock",
     "self",
     reason="A lock does not say whose it is, so nothing could clear that of a killed Snakemake.",
     hook="The host and the process in each lock",
@@ -197,7 +161,7 @@ CONFIG_COPIES = Patch(
     hook="Config files in Snakemake's source cache",
 )
 READY_JOBS = Patch(
-    f"snakemake.{'scheduling.job_' if _VERSION >= (9, 10) else ''}scheduler:JobScheduler.open_jobs",
+    f"{SCHEDULER}.open_jobs",
     reason="After each finished job, Snakemake goes through all ready jobs to fill one free slot. "
     "That takes quadratic time, and leaves nothing to put into a job array.",
     hook="A way for an executor to say when it wants more jobs",
@@ -241,7 +205,7 @@ WORKFLOW_CORES = Patch(
     hook="A flag for a job's cores that is separate from --cores",
 )
 PROVENANCE = Patch(
-    f"{_PERSISTENCE}.finished",
+    f"{PERSISTENCE}.finished",
     "self job",
     reason="Snakemake records what ran only on the submit host, where it may have been killed. "
     "An error in writing that record would remove a whole output. A detached run also learns here "
@@ -249,22 +213,11 @@ PROVENANCE = Patch(
     hook="A setting that makes a remote job record its own metadata, and a call after each job",
 )
 
-# Overridden or read, and not replaced. If one were renamed, jobs would go wrong without an error.
-_ALSO_NEEDED = (
-    Internal("snakemake.executors.local:Executor.job_args_and_prepare", "self job"),
-    Internal("snakemake.executors.local:Executor.cached_or_run", "self job run_func"),
-    Internal("snakemake.executors.local:Executor.spawn_job", "self job"),
-    Internal("snakemake.settings.types:DeploymentSettings.apptainer_args"),
-    Internal("snakemake.jobs:Job.container_img_url"),
-    Internal("snakemake.rules:Rule.restart_times"),
-    Internal(f"{_PERSISTENCE}.all_inputfiles", "self"),
-    Internal(f"{_PERSISTENCE}.all_outputfiles", "self"),
-)
 REGISTRY = [each for each in list(globals().values()) if isinstance(each, Patch)]
 
 
 def check_all() -> None:
     """Raise before anything is submitted if Snakemake is not as expected, here or in a job."""
-    for each in (*REGISTRY, *_ALSO_NEEDED):
-        if each.since <= _VERSION:
+    for each in (*REGISTRY, *NEEDED):
+        if each.is_needed:
             each.check()

@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import snakemake_scheduler
+from ..snakemake_internals.scheduler import fail_if_jobs_were_given_up, merge_wake_ups, wake_up
 
 _LONG_QUEUE = 50  # jobs
 _QUEUED_FOR_EACH_FREE_SLOT = 4
 _LONGEST_WAIT_SECONDS = 30  # the queued jobs may be stuck, and the others able to run
 
 
-class Refills:
+class ReadyJobs:
     def __init__(self, count_queued: Callable[[], int], first: Sequence[set[Any]] = ()) -> None:
         """Each set of jobs in `first` is started before the next, and before all other jobs."""
         self._first = list(filter(None, first))
@@ -23,16 +23,16 @@ class Refills:
         self._count_queued = count_queued
         self._waiting_until: float | None = None
 
-    def ready_jobs(self, scheduler: Any) -> list[Any]:
+    def offer(self, scheduler: Any) -> list[Any]:
         """Return the jobs that Snakemake may choose from now."""
-        snakemake_scheduler.merge_wake_ups(scheduler)
+        merge_wake_ups(scheduler)
         ready = scheduler.workflow.dag.ready_jobs
         if not ready:
-            snakemake_scheduler.fail_if_jobs_were_given_up(scheduler)
+            fail_if_jobs_were_given_up(scheduler)
         while self._first:
             if offer := [job for job in ready if job in self._first[0]]:
                 if offer != self._last_offer:
-                    scheduler._open_jobs.release()  # another round, for the other jobs
+                    wake_up(scheduler)  # another round, for the other jobs
                 self._last_offer = offer
                 return offer
             del self._first[0]
@@ -50,7 +50,7 @@ class Refills:
             return False
         if self._waiting_until is None:
             self._waiting_until = time.monotonic() + _LONGEST_WAIT_SECONDS
-            timer = threading.Timer(_LONGEST_WAIT_SECONDS, scheduler._open_jobs.release)
+            timer = threading.Timer(_LONGEST_WAIT_SECONDS, wake_up, [scheduler])
             timer.daemon = True
             timer.start()
         return time.monotonic() < self._waiting_until

@@ -18,7 +18,12 @@ def forget_running_job(workflow: Any, job: Any) -> None:
     """Stop waiting for a job that never ran. Reporting an error would remove its old outputs."""
     with workflow.scheduler._lock:
         workflow.scheduler.running.discard(job)
-    workflow.scheduler._open_jobs.release()
+    wake_up(workflow.scheduler)
+
+
+def wake_up(scheduler: Any) -> None:
+    """Make the scheduler look for jobs to start."""
+    scheduler._open_jobs.release()
 
 
 def give_up_job(workflow: Any, job: Any) -> None:
