@@ -14,28 +14,22 @@ import argparse
 import os
 import signal
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import get_args
 
 from ..discovery.cluster import require_slurm
 from ..discovery.recognition import site_file
 from ..doctor.bug_report import PrivateNames, describe_system
-from ..doctor.checks import Checks, routing_defaults
+from ..doctor.checks import Checks
 from ..doctor.findings import Finding, Level
 from ..doctor.gpu_jobs import one_for_each_model, run_gpu_jobs
-from ..doctor.self_test import STARTS, SelfTest, resources_of_job
+from ..doctor.self_test import SelfTest
 from ..errors import GpuhpcError
-from ..placement.place import Placement, place
-from ..placement.prices import format_charge
-from ..resources.parse import read_request
-from ..resources.request import Request
-from ..resources.values import constants
 from ..scheduling.accounts import account_source, users_only_account
 from ..site.load import load_site
-from ..site.profile import CONFIG_FILE, Profile, read_profile
+from ..site.profile import Profile, read_profile
 from ..slurm.commands import Commands
 from ..units import count_of
 from .init import add_account_arguments
@@ -101,17 +95,17 @@ def run(args: argparse.Namespace) -> int:
     checks = Checks(site, commands, account_for)
     with progress(f"Comparing {site.name} with the cluster"):
         findings = [*checks.check_site_file(), *checks.check_defaults(profile)]
+    flags = zip(("site", "account", "gpu-account"), (path.absolute(), *given), strict=True)
+    arguments = [f"--gpuhpc-{name}={value}" for name, value in flags if value]
     with _signals_as_ctrl_c():
         if args.self_test:
-            findings += _self_test(args, checks, profile, path, findings)
+            findings += _self_test(checks, profile, arguments, args.wait, findings)
         elif args.submit:
-            findings += _run_gpu_jobs(checks, args.wait)
-    shown_path = str(path)
+            findings += _run_gpu_jobs(checks, arguments, args.wait)
     if args.self_test:
         findings += describe_system(site, checks.clusters)
         hide = PrivateNames(site, checks.clusters, given).remove_from
         findings = [each._replace(message=hide(each.message)) for each in findings]
-        shown_path = path.name
 
     findings.sort(key=lambda finding: get_args(Level).index(finding.level))
     levels = Counter(finding.level for finding in findings)
@@ -121,87 +115,39 @@ def run(args: argparse.Namespace) -> int:
     else:
         print_table(("RESULT", "CHECK", "FINDING"), findings)
         totals = (count_of(levels["fault"], "fault"), count_of(levels["warning"], "warning"))
-        print(f"\n{' and '.join(totals)} in {shown_path}")
+        print(f"\n{' and '.join(totals)} in {path.name if args.self_test else path}")
     return 1 if levels["fault"] else 0
 
 
-def _run_gpu_jobs(checks: Checks, timeout: int) -> list[Finding]:
+def _run_gpu_jobs(checks: Checks, arguments: list[str], timeout: int) -> list[Finding]:
     if not (jobs := one_for_each_model(checks.accepted_gpu_jobs)):
         return []
     with progress(f"Waiting up to {timeout} s for {count_of(len(jobs), 'test job')}"):
-        return run_gpu_jobs(checks.commands, jobs, timeout)
+        return run_gpu_jobs(checks.commands, jobs, arguments, timeout)
 
 
 def _self_test(
-    args: argparse.Namespace,
-    checks: Checks,
-    profile: Profile,
-    site_path: Path,
-    so_far: list[Finding],
+    checks: Checks, profile: Profile, arguments: list[str], timeout: int, so_far: list[Finding]
 ) -> list[Finding]:
-    has_gpus = bool(checks.site.nodes)
-    would_be_refused = any(
-        f.level == "fault" and f.topic in ("account", "defaults") for f in so_far
-    )
-    if would_be_refused or (has_gpus and not checks.accepted_gpu_jobs):
-        return [
-            _not_run("sbatch would refuse its jobs. doctor without --self-test shows all names")
-        ]
-    resources = resources_of_job(has_gpus=has_gpus)
+    faults = {finding.topic for finding in so_far if finding.level == "fault"}
+    if faults & {"account", "defaults"} or (checks.site.nodes and not checks.accepted_gpu_jobs):
+        return _not_run("sbatch would refuse its jobs. doctor without --self-test shows all names")
     try:
-        request = read_request(
-            constants(profile.default_resources) | routing_defaults(profile) | resources
-        )
-        placement = place(request, checks.site, checks.account_for)[0]
+        test = SelfTest(checks, profile)
     except GpuhpcError as error:
-        return [_not_run(" ".join(str(error).split()))]
-    samples = one_for_each_model(checks.accepted_gpu_jobs)
-    starts = [(job.request, job.placement()) for job in samples] + STARTS * [(request, placement)]
-    tell(f"the self-test submits {count_of(len(samples) + 1, 'job')}. {_describe_cost(starts)}")
-    if sys.stdin.isatty() and not _agrees():
-        raise GpuhpcError("nothing was submitted.")
-
-    config = profile.config.absolute()
-    is_named_file = Path(args.profile or "").is_file() and config.name != CONFIG_FILE
-    options = {
-        "profile": "none"
-        if config.samefile(site_path)
-        else config
-        if is_named_file
-        else config.parent,
-        "gpuhpc-site": site_path.absolute(),
-        "gpuhpc-account": args.account,
-        "gpuhpc-gpu-account": args.gpu_account,
-    }
-    arguments = [f"--{name}={value}" for name, value in options.items() if value]
-    findings = _run_gpu_jobs(checks, args.wait)
+        return _not_run(" ".join(str(error).split()))
+    others = one_for_each_model(checks.accepted_gpu_jobs)
+    tell(f"the self-test submits {count_of(len(others) + 1, 'job')}. {test.describe_cost(others)}")
+    if sys.stdin.isatty():
+        print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise GpuhpcError("nothing was submitted.")
+    findings = _run_gpu_jobs(checks, arguments, timeout)
     if findings and all(each.level == "fault" for each in findings):
-        return [*findings, _not_run("no job on a GPU has worked")]
-    test = SelfTest(checks.site, checks.commands, resources, placement, arguments, args.wait)
+        return findings + _not_run("no job on a GPU has worked")
     with progress("Interrupting a job, and waiting for it to resume"):
-        return findings + test.run()
+        return findings + test.run([*arguments, f"--profile={profile.for_snakemake}"], timeout)
 
 
-def _not_run(why: str) -> Finding:
-    return Finding("fault", "resume", f"files, clocks, signal and resume were not tested: {why}")
-
-
-def _agrees() -> bool:
-    print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def _describe_cost(starts: Sequence[tuple[Request, Placement]]) -> str:
-    """Say what the jobs cost if each start runs until its time limit."""
-    gpu_minutes = sum(job.gpus * (placement.minutes or 0) for job, placement in starts)
-    charges: defaultdict[str, float] = defaultdict(float)
-    for _, placement in starts:
-        if price := placement.price:
-            charges[price.unit] += price.for_minutes(placement.minutes or 0)
-    asked = f"With no preemption, it asks for at most {count_of(gpu_minutes, 'GPU-minute')}"
-    if any(placement.pack_size > 1 for _, placement in starts):
-        asked += " on nodes that are given whole"
-    if not all(placement.price for _, placement in starts):
-        return f"{asked}. The profile does not say what that costs."
-    amounts = " and ".join(format_charge(amount, unit) for unit, amount in charges.items())
-    return f"{asked}, and costs at most {amounts}."
+def _not_run(why: str) -> list[Finding]:
+    return [Finding("fault", "resume", f"files, clocks, signal and resume were not tested: {why}")]

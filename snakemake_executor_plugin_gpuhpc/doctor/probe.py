@@ -1,4 +1,4 @@
-"""The program of the self-test's job: python -m ...doctor.probe FOLDER.
+"""The program of the self-test's job: python -m ...doctor.probe, in its workflow's folder.
 
 At its first start it times the shared file system, and then saves when it is warned, as a training
 program does. At its next start it looks for what it has saved.
@@ -7,7 +7,6 @@ program does. At its next start it looks for what it has saved.
 import json
 import os
 import signal
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +48,8 @@ def main(folder: Path) -> None:
 
 def _measure(folder: Path, warnings: list[int]) -> Measured:
     refreshed, plain = answers = [folder / name for name in ANSWERS]
+    for answer in answers:
+        answer.parent.mkdir(exist_ok=True)
     missing = [path for path in answers if not path.exists()]  # which puts that into the cache
     (folder / QUESTION).touch()
     began = time.monotonic()
@@ -63,4 +64,4 @@ def _measure(folder: Path, warnings: list[int]) -> Measured:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path.cwd())

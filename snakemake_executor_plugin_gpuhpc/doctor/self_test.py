@@ -2,160 +2,112 @@
 
 import json
 import shlex
-import signal
-import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
-from ..debug import ignoring
-from ..placement.place import Placement
-from ..protocol.shared_files import file_system_time, refresh
-from ..protocol.workspace import Workspace
+from ..discovery.dry_run import SampleJob
+from ..placement.place import place
+from ..placement.prices import format_charge
+from ..protocol.shared_files import file_system_time
 from ..reporting.failure import describe_failure
-from ..scheduling.cancel import cancel_records
-from ..site.model import Site
-from ..slurm.commands import Commands, SlurmError, cluster_option
+from ..resources.parse import read_request
+from ..resources.values import constants
+from ..site.profile import Profile
+from ..slurm.commands import SlurmError, cluster_option
 from ..slurm.scancel import cancel_ids
-from ..state.journal import read_entries, read_journal_files
-from ..state.logs import read_tail
-from ..state.record import IN_SLURM, Record
+from ..state.record import Record
+from ..units import count_of
 from . import probe
+from .checks import Checks, routing_defaults
 from .findings import Finding
-from .gpu_jobs import shared_folder
+from .workflow import Workflow, running
 
-STARTS = 2
+_STARTS = 2
 _MINUTES = 4
-_PAUSE_SECONDS = 0.1
-_QUOTED_CHARACTERS = 600
-_SECONDS_TO_STOP = 30
 _USUAL_LATENCY_WAIT = 5  # Snakemake's default
 _HARMLESS_CLOCK_ERROR = 10
-_SNAKEFILE = """\
-rule self_test:
-    output: touch("done")
-    resources: **{resources!r}
-    params: command={command!r}
-    shell: "{{params.command}}"
-"""
 
 
-def resources_of_job(*, has_gpus: bool) -> dict[str, object]:
-    return {"gpu": int(has_gpus), "runtime": _MINUTES, "checkpoint_signal": "TERM"}
-
-
-@dataclass
 class SelfTest:
-    site: Site
-    commands: Commands
-    resources: dict[str, object]
-    placement: Placement
-    arguments: Sequence[str]  # for Snakemake: the profile, the site and the accounts
-    timeout: float  # for each start of the job
+    def __init__(self, checks: Checks, profile: Profile) -> None:
+        """Place the job. Raise GpuhpcError if it does not fit the site."""
+        self._site, self._commands = checks.site, checks.commands
+        gpus = int(bool(checks.site.nodes))
+        self._resources = {"gpu": gpus, "runtime": _MINUTES, "checkpoint_signal": "TERM"}
+        defaults = constants(profile.default_resources) | routing_defaults(profile)
+        self._request = read_request(defaults | self._resources)
+        self._placement = place(self._request, checks.site, checks.account_for)[0]
 
-    def run(self) -> list[Finding]:
-        """Run the workflow. Whatever ends this, the job is cancelled."""
-        with shared_folder() as folder:
-            snakemake = self._start(folder)
-            try:
-                return list(self._follow(folder, snakemake))
-            finally:
-                self._stop(folder, snakemake)
+    def describe_cost(self, others: Sequence[SampleJob]) -> str:
+        """Say what its job and these others cost if each start runs until its time limit."""
+        starts = [(job.request, job.placement()) for job in others]
+        starts += _STARTS * [(self._request, self._placement)]
+        gpu_minutes = sum(job.gpus * (placement.minutes or 0) for job, placement in starts)
+        charges: defaultdict[str, float] = defaultdict(float)
+        for _, placement in starts:
+            if price := placement.price:
+                charges[price.unit] += price.for_minutes(placement.minutes or 0)
+        asked = f"With no preemption, it asks for at most {count_of(gpu_minutes, 'GPU-minute')}"
+        if any(placement.pack_size > 1 for _, placement in starts):
+            asked += " on nodes that are given whole"
+        if not all(placement.price for _, placement in starts):
+            return f"{asked}. The profile does not say what that costs."
+        amounts = " and ".join(format_charge(amount, unit) for unit, amount in charges.items())
+        return f"{asked}, and costs at most {amounts}."
 
-    def _stop(self, folder: Path, snakemake: "subprocess.Popen[bytes]") -> None:
-        """End Snakemake, and cancel whatever it has left, before its folder is removed."""
-        snakemake.send_signal(signal.SIGINT)
-        with ignoring(subprocess.TimeoutExpired, KeyboardInterrupt):
-            snakemake.wait(_SECONDS_TO_STOP)
-        snakemake.kill()
-        snakemake.wait()
-        left = [record for record in _records(folder) if record.phase in IN_SLURM]
-        cancel_records(Workspace.of(folder), self.commands, left, {record.id for record in left})
+    def run(self, arguments: Sequence[str], timeout: float) -> list[Finding]:
+        """Run Snakemake with these arguments. The timeout is for each start of the job."""
+        rule = self._resources, shlex.join([sys.executable, "-m", probe.__name__])
+        arguments = [*arguments, "--retries=1"]  # for a job that cannot be requeued
+        with running({"self_test": rule}, arguments, self._commands) as workflow:
+            return list(self._follow(workflow, timeout))
 
-    def _start(self, folder: Path) -> "subprocess.Popen[bytes]":
-        command = shlex.join([sys.executable, "-m", probe.__name__, str(folder)])
-        snakefile = folder / "Snakefile"
-        snakefile.write_text(_SNAKEFILE.format(resources=self.resources, command=command))
-        for answer in probe.ANSWERS:
-            (folder / answer).parent.mkdir()
-        argv = [
-            *(sys.executable, "-P", "-m", "snakemake", *self.arguments, "--executor=gpuhpc"),
-            *(f"--snakefile={snakefile}", f"--directory={folder}", "--jobs=1"),
-            "--retries=1",  # for a job that cannot be requeued
-        ]
-        with (folder / "snakemake.log").open("wb") as log:
-            return subprocess.Popen(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,  # a second Ctrl-C would cut its scancel short
-                preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
-            )
-
-    def _follow(self, folder: Path, snakemake: "subprocess.Popen[bytes]") -> Iterator[Finding]:
-        def wait_for(condition: Callable[[], bool], seconds: float) -> bool:
-            deadline = time.monotonic() + seconds
-            while snakemake.poll() is None and time.monotonic() < deadline and not condition():
-                time.sleep(_PAUSE_SECONDS)
-            return condition()
-
-        def has(name: str) -> bool:
-            refresh([folder])
-            return (folder / name).exists()
-
-        if wait_for(partial(has, probe.QUESTION), self.timeout):
+    def _follow(self, workflow: Workflow, timeout: float) -> Iterator[Finding]:
+        folder = workflow.folder
+        if workflow.wait_for(partial(workflow.has, probe.QUESTION), timeout):
             for answer in probe.ANSWERS:
                 (folder / answer).touch()
-            wait_for(partial(has, probe.MEASURED), _MINUTES * 60)
-        if not has(probe.MEASURED):
-            yield self._unfinished(folder, "signal", has_ended=snakemake.poll() is not None)
+            workflow.wait_for(partial(workflow.has, probe.MEASURED), _MINUTES * 60)
+        if not workflow.has(probe.MEASURED):
+            yield self._unfinished(workflow, "signal")
             return
         measured = probe.Measured(*json.loads((folder / probe.MEASURED).read_bytes()))
         yield _check_delays(measured)
         yield _check_clocks(measured.clock_error, time.time() - file_system_time(folder))
-        yield from self._interrupt(_records(folder)[0])
-        has_ended = wait_for(lambda: snakemake.poll() is not None, self.timeout)
-        yield _check_warning(_records(folder)[0])
-        if has(probe.RESUMED):
-            how = "requeued" if len(_records(folder)) == 1 else "submitted again"
+        yield from self._interrupt(workflow.records()[0])
+        workflow.wait_for(workflow.has_ended, timeout)
+        yield _check_warning(workflow.records()[0])
+        if workflow.has(probe.RESUMED):
+            how = "requeued" if len(workflow.records()) == 1 else "submitted again"
             yield Finding("ok", "resume", f"the job was {how}, and found its checkpoint")
-        elif snakemake.poll() == 0:
+        elif workflow.snakemake.poll() == 0:
             yield Finding("fault", "resume", "the job started again, but found no checkpoint")
         else:
-            yield self._unfinished(folder, "resume", has_ended=has_ended)
+            yield self._unfinished(workflow, "resume")
 
     def _interrupt(self, record: Record) -> Iterator[Finding]:
         """Requeue the job, or cancel it where that is not allowed. Slurm warns it either way."""
         cluster, job_id = record.current.cluster, record.current.job_id or ""
-        if "--requeue" in self.placement.options:
+        if "--requeue" in self._placement.options:
             try:
-                self.commands.output(["scontrol", *cluster_option(cluster), "requeue", job_id])
+                self._commands.output(["scontrol", *cluster_option(cluster), "requeue", job_id])
                 return
             except SlurmError as error:
                 advice = "If this cluster never allows it, set dialect.requeue to false"
                 yield Finding("warning", "resume", f"requeue refused: {error}. {advice}")
-        cancel_ids(self.commands, cluster, [job_id])
+        cancel_ids(self._commands, cluster, [job_id])
 
-    def _unfinished(self, folder: Path, topic: str, *, has_ended: bool) -> Finding:
+    def _unfinished(self, workflow: Workflow, topic: str) -> Finding:
         """Say why a check, and those after it, have no result."""
-        record = next(reversed(_records(folder)), None)
-        if has_ended:
-            log = read_tail(str(folder / "snakemake.log"))
-            why = describe_failure(record, self.site) if record else log[-_QUOTED_CHARACTERS:]
+        record = next(reversed(workflow.records()), None)
+        if workflow.has_ended():
+            why = describe_failure(record, self._site) if record else workflow.error()
             return Finding("fault", topic, f"not tested: {' '.join(why.split())}")
-        job = record.current if record and record.submissions else None
-        state = f"{job.state} {job.reason}".strip() if job else ""
-        seen = f" (last seen as {state})" if state else ""
-        late = f"the job did not get that far in time{seen}; try a longer --wait"
-        return Finding("warning", topic, f"not tested: {late}")
-
-
-def _records(folder: Path) -> list[Record]:
-    return [entry.record for entry in read_entries(read_journal_files(Workspace.of(folder)))]
+        late = f"the job did not get that far in time, and was {workflow.state_of(record)}"
+        return Finding("warning", topic, f"not tested: {late}; try a longer --wait")
 
 
 def _check_delays(measured: probe.Measured) -> Finding:

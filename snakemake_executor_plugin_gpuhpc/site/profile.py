@@ -24,6 +24,7 @@ _PLAIN_TEXT = re.compile(r"\w(?:[\w ./@+-]*[\w.+-])?")
 @dataclass(frozen=True)
 class Profile:
     config: Path
+    for_snakemake: str  # the value of its --profile
     site: Path | None
     account: str | None
     gpu_account: str | None
@@ -43,9 +44,11 @@ def read_profile(name_or_path: str) -> Profile:
     """Read gpuhpc's settings from a profile. A site file counts as a profile with only a site."""
     config = _find_config(name_or_path)
     if not _CONFIG_NAME.fullmatch(config.name) and "format" in read_document(config, []).mapping:
-        entries = {"gpuhpc-site": str(config)}
+        entries, for_snakemake = {"gpuhpc-site": str(config)}, "none"
     else:
+        is_named_file = Path(name_or_path).is_file() and config.name != CONFIG_FILE
         entries = _parse_config(config)
+        for_snakemake = os.path.abspath(config if is_named_file else config.parent)
 
     def setting(name: str) -> str | None:
         key = f"gpuhpc-{name.replace('_', '-')}"
@@ -58,6 +61,7 @@ def read_profile(name_or_path: str) -> Profile:
     defaults = entries.get("default-resources", ())
     return Profile(
         config,
+        for_snakemake,
         find_site(site) if (site := setting("site")) else None,
         **{flag: setting(flag) for flag in flags},
         default_resources=(defaults,) if isinstance(defaults, str) else tuple(map(str, defaults)),

@@ -3,9 +3,15 @@ import signal
 import subprocess
 
 import pytest
-from harness import BIN, FIVE_SITES, REPO, wait_for
+from harness import BIN, FIVE_SITES, REPO, SHIPPED_SITES, wait_for
 
 from snakemake_executor_plugin_gpuhpc.cli.main import main
+from snakemake_executor_plugin_gpuhpc.discovery.dry_run import SampleJob
+from snakemake_executor_plugin_gpuhpc.doctor.gpu_jobs import one_for_each_model, resources_of
+from snakemake_executor_plugin_gpuhpc.placement.candidates import all_candidates
+from snakemake_executor_plugin_gpuhpc.placement.place import place
+from snakemake_executor_plugin_gpuhpc.resources.parse import read_request
+from snakemake_executor_plugin_gpuhpc.site.load import load_site
 
 
 @pytest.fixture
@@ -128,9 +134,23 @@ def test_a_gpu_with_less_memory_than_in_the_profile_is_a_fault(doctor):
     assert has(findings, "fault types", "gpu_mem is 48 GB on the cluster but 80 GB")
 
 
-def test_submit_reports_a_job_that_fails(doctor):
-    findings = doctor("racc2", "setup: echo no such module; false", "--submit", code=1)
+def test_submit_reports_a_job_that_fails_and_a_python_that_cannot_run(doctor):
+    changes = "python: /no/python\nnodes: {l40s: {setup: 'echo no such module; false'}}"
+    findings = doctor("racc2", changes, "--submit", code=1)
     assert has(findings, "fault devices l40s", "ended as FAILED: no such module")
+    assert has(findings, "fault devices h100x3", "cannot run gpuhpc's Python")
+
+
+def test_the_rule_for_each_model_gets_that_model_and_size_on_every_shipped_site():
+    for site in map(load_site, SHIPPED_SITES):
+        pairs = all_candidates(site, gpu=True)
+        samples = [SampleJob.smallest(site, each.route, each.class_name, None) for each in pairs]
+        for sample in one_for_each_model(samples):
+            placement = place(read_request(resources_of(sample)), site)[0]
+            nodes = [site.nodes[name] for name in placement.node_classes]
+            got = {(node.model, node.memory_mib) for node in nodes}
+            assert got == {(sample.node.model, sample.node.memory_mib)}, site.name
+            assert placement.partition == sample.placement().partition, site.name
 
 
 def test_jobs_that_wait_too_long_are_cancelled_even_if_the_reply_was_lost(doctor, workflow_on):
