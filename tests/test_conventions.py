@@ -9,18 +9,9 @@ from harness import REPO
 from snakemake_executor_plugin_gpuhpc.snakemake_internals.names import NEEDED
 
 PACKAGE = REPO / "snakemake_executor_plugin_gpuhpc"
-_NAMES = "allow_list job_relay detached_run hand_over output_cache resolve yaml_times"
 STILL_TO_BE_MOVED = {
     path
-    for name in [
-        "allow_list",
-        "job_relay",
-        "detached_run",
-        "hand_over",
-        "output_cache",
-        "resolve",
-        "yaml_times",
-    ]
+    for name in ("allow_list", "job_relay", "detached_run", "hand_over", "output_cache", "resolve")
     for path in PACKAGE.glob(f"snakemake_adapter/{name}.py")
 }
 # These are answers, and not failures.
@@ -58,7 +49,7 @@ def private_names(path):
                     func=ast.Name("getattr" | "hasattr" | "setattr" | "delattr"),
                     args=[_, ast.Constant(name), *_],
                 )
-            ) if re.match(r"_(?!_|(asdict|fields|replace|exit|getframe|run_exitfuncs)$)", name):
+            ) if re.match(r"_(?!_|(asdict|fields|replace|exit|run_exitfuncs)$)", name):
                 yield name
 
 

@@ -1,5 +1,6 @@
 """The patches of Snakemake apply only during a gpuhpc run, and only to what they expect."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -11,7 +12,7 @@ from snakemake import api  # noqa: F401  # Snakemake's other modules cannot be i
 from snakemake.dag import DAG
 from snakemake.settings.types import DeploymentSettings
 
-from snakemake_executor_plugin_gpuhpc.snakemake_adapter import run_patches
+from snakemake_executor_plugin_gpuhpc.snakemake_adapter.run_patches import RunPatches
 from snakemake_executor_plugin_gpuhpc.snakemake_internals import names, patches
 
 
@@ -21,11 +22,11 @@ def targets():
 
 def test_the_patches_are_undone():
     before = targets()
-    run_patches.apply()
+    RunPatches.apply()
     try:
         assert targets() != before
     finally:
-        run_patches.undo()
+        RunPatches.undo()
     assert targets() == before
 
 
@@ -45,7 +46,7 @@ def test_an_unexpected_snakemake_is_refused_before_anything_is_patched(monkeypat
     before = patches.FRACTIONS.check()
     change(monkeypatch)
     with pytest.raises(names.UnsupportedSnakemakeError, match=f"snakemake>=9.3,<10.*{said}"):
-        run_patches.apply()
+        RunPatches.apply()
     assert patches.FRACTIONS.check() is before
 
 
@@ -54,9 +55,12 @@ def test_the_message_names_the_versions_that_the_package_requires():
     assert f"snakemake{names.SUPPORTED_VERSIONS}" in project["dependencies"]
 
 
-def test_the_architecture_page_lists_every_patch():
-    page = (REPO / "docs" / "architecture.md").read_text()
-    assert f"{len(patches.REGISTRY)} patches" in page
+def test_every_patch_in_the_registry_is_applied_somewhere():
+    sources = (REPO / "snakemake_executor_plugin_gpuhpc").rglob("*.py")
+    used = {
+        name for path in sources for name in re.findall(r"patches\.([A-Z_]+)", path.read_text())
+    }
+    assert used == {name for name, each in vars(patches).items() if isinstance(each, patches.Patch)}
 
 
 def python(code, folder, environment=None):
@@ -80,7 +84,9 @@ def test_runs_in_one_process_are_patched_only_if_they_use_gpuhpc(lab):
     """Each run prints whether it is patched while it builds its DAG, and after its end."""
     lab.write("""
         import __main__
+        from snakemake_executor_plugin_gpuhpc import ExecutorSettings
         rule work:
+            params: ExecutorSettings().poll_interval  # which is no sign of a run with gpuhpc
             input: lambda wildcards: __main__.note() if workflow.is_main_process else []
             output: touch("out")
             shell: "true"

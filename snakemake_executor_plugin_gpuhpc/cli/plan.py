@@ -37,6 +37,7 @@ from ..snakemake_adapter.allow_list import AllowList, describe_way
 from ..snakemake_adapter.dag_preview import Preview
 from ..snakemake_adapter.preflight import Finding, check_dag, refuse_unsupported_options
 from ..snakemake_adapter.requests import GPUS_NOT_KNOWN, RequestReader, with_defaults
+from ..snakemake_adapter.run_patches import RunPatches
 from ..units import count_of
 from .output import print_json, print_table, progress, tell
 from .resource_pairs import as_snakemake_reads, read_pairs
@@ -170,7 +171,8 @@ def _accounts(site: Site, settings: ExecutorSettings) -> AccountSource:
 
 def _plan_dag(workflow: Any, site: Site, settings: ExecutorSettings) -> SitePlan:
     refuse_unsupported_options(workflow)
-    reader = RequestReader(workflow, site, settings, _accounts(site, settings))
+    times = RunPatches.current().unquoted_times
+    reader = RequestReader(workflow, site, settings, _accounts(site, settings), times)
     findings: Counter[Finding] = Counter()
     for finding, jobs in check_dag(workflow.dag, reader).items():
         if GPUS_NOT_KNOWN in finding.notes:  # any options would be a guess

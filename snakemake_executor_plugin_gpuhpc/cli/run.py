@@ -34,11 +34,12 @@ from ..scheduling.factory import excluded_nodes
 from ..site.load import load_site
 from ..site.model import Site
 from ..slurm.commands import Commands
-from ..snakemake_adapter import locks, run_patches
+from ..snakemake_adapter import locks
 from ..snakemake_adapter.command_line import for_our_executor, run_snakemake
 from ..snakemake_adapter.dag_preview import Preview
 from ..snakemake_adapter.preflight import check_run
 from ..snakemake_adapter.requests import RequestReader, with_defaults
+from ..snakemake_adapter.run_patches import RunPatches
 from ..snakemake_adapter.source_copies import SourceCopies
 from ..snakemake_adapter.waiting import JobsInTheWay
 from ..state.detached import DetachedRun, Launch
@@ -174,7 +175,7 @@ def _check(
             warn(f"Snakemake's own job: {note}")
     run = DetachedRun.create_in(workspace)
     run.write_files(files)
-    copies = SourceCopies(workflow, run.sources, run_patches.config_files())
+    copies = SourceCopies(workflow, run.sources, RunPatches.current().config_files)
     for job in workflow.dag.needrun_jobs():
         copies.add(job)
     return _Checked(run, place, has_company=bool(others))

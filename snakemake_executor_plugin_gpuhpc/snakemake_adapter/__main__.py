@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ..errors import GpuhpcError
 from ..state.detached import DetachedRun
-from . import run_patches
 from .command_line import run_snakemake
 from .hand_over import HandOver
+from .run_patches import RunPatches
 
 try:
     _run = DetachedRun(Path(sys.argv[1]))
-    run_patches.apply(HandOver(_run))
+    RunPatches.apply(hand_over=HandOver(_run))
 except GpuhpcError as error:
     sys.exit(f"gpuhpc: {error}")
 run_snakemake(_run.launch.arguments)

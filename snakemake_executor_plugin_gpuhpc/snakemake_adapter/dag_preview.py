@@ -16,8 +16,9 @@ from snakemake_interface_executor_plugins.settings import CommonSettings
 
 from ..errors import GpuhpcError
 from ..snakemake_internals import patches
-from . import run_patches, yaml_times
+from ..snakemake_internals.entry_points import profiles_of
 from .command_line import CommandLine
+from .run_patches import RunPatches
 
 T = TypeVar("T")
 _PLUGIN = "gpuhpc-preview"
@@ -74,8 +75,7 @@ class Preview(CommandLine):
         # Another run's lock is no fault of a plan, but Snakemake would report it as one.
         logger.addFilter(lambda record: "cannot be locked" not in str(record.msg))
         try:
-            run_patches.apply()
-            yaml_times.note_profiles(self.parser)
+            RunPatches.apply(profiles_of(self.parser))
             with cores, contextlib.redirect_stdout(sys.stderr):  # a Snakefile may print
                 cli.args_to_api(args, self.parser)
         except _StopRun as stop:
@@ -84,5 +84,5 @@ class Preview(CommandLine):
             result: T = stop.result
             return result
         finally:
-            run_patches.undo()
+            RunPatches.undo()
         raise GpuhpcError("Snakemake could not build the workflow's DAG; its message is above.")

@@ -11,8 +11,8 @@ from snakemake_interface_executor_plugins.utils import encode_as_base64
 
 from ..runner.inner import METADATA_URL_VARIABLE
 from ..snakemake_internals import patches
-from . import run_patches
 from .requests import global_caps
+from .run_patches import RunPatches
 
 
 def shared_arguments(workflow: Any) -> list[str]:
@@ -55,7 +55,7 @@ def _flags_that_snakemake_omits(workflow: Any) -> Iterator[str]:
         "--omit-flags": getattr(storage, "omit_flags", None),
         "--not-retrieve-storage": not getattr(storage, "retrieve_storage", True),
         "--persistence-backend": getattr(settings, "persistence_backend", None),
-        "--shadow-prefix": run_patches.shadow_prefix_of_jobs(),
+        "--shadow-prefix": RunPatches.current().shadow_prefix,
     }
     return (_quoted_flag(flag, value) for flag, value in flags.items())
 

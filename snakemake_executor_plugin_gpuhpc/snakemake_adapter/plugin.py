@@ -5,57 +5,36 @@ Every snakemake process imports this module, so the rest is imported only when a
 
 import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
-from snakemake_interface_common.exceptions import ApiError
 from snakemake_interface_executor_plugins.executors.real import RealExecutor
 from snakemake_interface_executor_plugins.settings import CommonSettings, ExecMode
 
 from .. import settings
-from ..errors import GpuhpcError
-
-# A run begins in one of these: from the command line, or through Snakemake's Python API.
-_ENTRY_POINTS = {("snakemake.cli", "args_to_api"), ("snakemake.api", "execute_workflow")}
+from ..snakemake_internals import entry_points
+from .api_errors import without_traceback
 
 
-@contextmanager
-def without_traceback() -> Iterator[None]:
-    """Raise our errors as ApiError, the only kind that Snakemake prints with no stack frame."""
-    try:
-        yield
-    except GpuhpcError as error:
-        raise ApiError(f"gpuhpc: {error}") from None
+def _apply_patches(profiles: Iterable[str] = ()) -> None:
+    from .run_patches import RunPatches
 
-
-def _patch_if_run_begins(levels_up: int) -> None:
-    """Apply the patches if Snakemake, this many calls above our caller, is beginning a run.
-
-    Some patches must be in place while the DAG is built, and the plugin interface has no hook that
-    early. Until then, Snakemake only builds the plugin's settings and reads its common settings.
-    """
-    frame = sys._getframe(1)
-    for _ in range(levels_up):
-        frame = frame.f_back or frame
-        if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _ENTRY_POINTS:
-            from . import run_patches, yaml_times
-
-            yaml_times.note_profiles(frame.f_locals.get("parser"))
-            with without_traceback():
-                run_patches.apply()
+    with without_traceback():
+        RunPatches.apply(profiles)
 
 
 class ExecutorSettings(settings.ExecutorSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
-        _patch_if_run_begins(levels_up=3)
+        if (profiles := entry_points.profiles_of_command_line_run()) is not None:
+            _apply_patches(profiles)
 
 
 class _CommonSettings(CommonSettings):
     @property
     def local_exec(self) -> bool:
-        _patch_if_run_begins(levels_up=1)
+        if entry_points.is_api_run():
+            _apply_patches()
         return False
 
 

@@ -20,11 +20,13 @@ from ..settings import ExecutorSettings
 from ..site.model import Site
 from ..slurm.commands import Commands
 from ..slurm.variables import describe_variables
-from . import containers, default_memory
+from ..snakemake_internals.containers import has_apptainer
+from . import default_memory
 from .log import first_few
 from .names import NameCheck
 from .partitions import partition_source
 from .requests import JobRequest, RequestReader, hidden_rules, name_of, remote_jobs
+from .run_patches import RunPatches
 
 _NEEDED_ON_NODES = {
     SharedFSUsage.PERSISTENCE,
@@ -80,13 +82,14 @@ def check_run(
     refuse_unsupported_options(workflow)
     fallback = users_only_account(commands, site)
     accounts = account_source(site, settings.account, settings.gpu_account, fallback)
-    requests = RequestReader(workflow, site, settings, accounts, partition_source(commands, warn))
+    times, partitions = RunPatches.current().unquoted_times, partition_source(commands, warn)
+    requests = RequestReader(workflow, site, settings, accounts, times, partitions)
     if not shutil.which("sbatch") and len(workflow.dag):
         raise GpuhpcError(
             "sbatch is not on the PATH. Run this on the cluster's login node. Without a "
             "cluster, try gpuhpc plan or gpuhpc sandbox."
         )
-    containers.refuse_local_jobs(workflow)
+    _refuse_local_containers(workflow)
     for line in describe_variables(os.environ):
         warn(line)
     names, findings = NameCheck(commands, site), Counter[Finding]()
@@ -110,6 +113,17 @@ def refuse_unsupported_options(workflow: Any) -> None:
             "the working directory and Snakemake must be on a file system that the compute nodes "
             f"share. Add to --shared-fs-usage: {names}."
         )
+
+
+def _refuse_local_containers(workflow: Any) -> None:
+    """Refuse a run in which a job would need Apptainer on this host, and it has none."""
+    if workflow.dag.container_imgs and not has_apptainer():
+        for job in workflow.dag.needrun_jobs():
+            if job.is_local and not job.rule.norun and job.container_img:
+                raise GpuhpcError(
+                    f"rule {job.rule.name} is a local rule with a container, and apptainer is not "
+                    "on this host's PATH. Load it, or let the rule run in Slurm."
+                )
 
 
 def check_dag(dag: Any, requests: RequestReader) -> Counter[Finding]:

@@ -15,21 +15,24 @@ from ..errors import RequestError
 from ..placement.groups import group_request
 from ..placement.partitions import PartitionSource, check_partition
 from ..placement.place import AccountSource, Placement, place
-from ..resources.aliases import DISK_NAMES, GPU_PROPERTIES, MEMORY_NAMES, field_of
+from ..resources import aliases
+from ..resources.aliases import DISK_NAMES, GPU_PROPERTIES, MEMORY_NAMES
 from ..resources.launch_check import launch_warning
 from ..resources.parse import read_request
 from ..resources.request import WARNING, Request
 from ..settings import ExecutorSettings
 from ..site.model import Site
 from ..snakemake_internals.jobs import group_or_job
-from . import default_memory, yaml_times
+from . import default_memory
 from .rule_resources import Resources, RuleResources
+from .yaml_times import UnquotedTimes
 
 GPUS_NOT_KNOWN = "whether it needs GPUs, or how many, is not known until the job is ready"
 _MEMORY = {"mem_mib", "mem_per_cpu_mib", "mem_per_gpu_mib"}
 # A job that does not fit without these fields will not fit once they are known.
 _ONLY_NARROW = {*_MEMORY, "disk_mib", "minutes", "gpu_mem_mib"}
 _CACHED_REQUESTS = 4096
+field_of = cache(aliases.field_of)  # it is asked about each resource of each job
 
 
 @dataclass(frozen=True)
@@ -107,9 +110,10 @@ class RequestReader:
         site: Site,
         settings: ExecutorSettings,
         account_for: AccountSource,
+        unquoted_times: UnquotedTimes,
         partitions_of: PartitionSource | None = None,
     ) -> None:
-        self._workflow = workflow
+        self._unquoted_times = unquoted_times
         self._site = site
         self._settings = settings
         self._has_scratch = site.has_scratch
@@ -270,7 +274,7 @@ class RequestReader:
         rule, resources = written.rule, dict(items)
         request = read(resources)
         self._refuse_if_shrunk(resources, request, read)
-        yaml_times.refuse_if_misread(request.minutes)
+        self._unquoted_times.refuse_if_misread(request.minutes)
         notes = [*request.notes]
         notes += (f"{name} is not known until the job is ready" for name in sorted(unknown))
         fields = set(map(field_of, unknown))

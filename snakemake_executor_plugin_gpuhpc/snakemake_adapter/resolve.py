@@ -23,8 +23,8 @@ from typing import Any
 from snakemake.io import get_flag_value, is_flagged
 
 from ..protocol.task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Command, DirectJob, Output
+from ..snakemake_internals.containers import has_apptainer
 from ..snakemake_internals.fingerprint import cached_scripts
-from .containers import has_apptainer
 
 # The parameters of a rule's function that `rule_arguments` knows.
 RULE_ARGUMENTS = {

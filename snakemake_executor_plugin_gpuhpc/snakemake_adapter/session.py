@@ -30,7 +30,7 @@ from ..snakemake_internals import scheduler as snakemake_scheduler
 from ..snakemake_internals.fingerprint import member_key, rerun_triggers
 from ..state.journal import DETACHED_RUN
 from ..units import count_of
-from . import locks, restart, run_patches, temp_files, unfinished_outputs
+from . import locks, restart, temp_files, unfinished_outputs
 from .job_arguments import secret_settings
 from .job_relay import JobRelay
 from .log import SnakemakeLog, list_jobs
@@ -38,6 +38,7 @@ from .preflight import check_run
 from .ready_jobs import ReadyJobs
 from .requests import RequestReader, members_of, title_of
 from .resolve import recording_popen
+from .run_patches import RunPatches
 from .task_builder import TaskBuilder
 from .waiting import JobsInTheWay, JobsInTheWayError
 
@@ -49,13 +50,14 @@ class Session:
         self._log = SnakemakeLog(executor.logger)
         self._began = time.time()
         self._may_cancel, self._is_over = True, False
-        self._hand_over = run_patches.hand_over()
+        self._patches = RunPatches.current()
+        self._hand_over = self._patches.hand_over
         self._site = load_site(site_file(settings.site, self._log.info))
         self._commands = Commands(timeout=settings.command_timeout)
         self._workspace = Workspace.of(Path.cwd())
         requests = check_run(workflow, self._site, settings, self._commands, self._log.once)
         self._start_supervisor(executor, requests)
-        run_patches.call_before_local_jobs(self._wait_for_slurm_copies)
+        self._patches.call_before_local_jobs(self._wait_for_slurm_copies)
 
     def submit(self, jobs: list[Any]) -> None:
         self._commands.environment = clean_environment(os.environ)  # `onstart` may have changed it
@@ -130,11 +132,11 @@ class Session:
             hand_over=self._hand_over,
             deletes_successful_logs=settings.delete_successful_logs,
         )
-        run_patches.record_commands_with(recording_popen)
-        run_patches.spare_from_clean_up(self.relay.finished_members.__contains__)
+        self._patches.record_commands_with(recording_popen)
+        self._patches.spare_from_clean_up(self.relay.finished_members.__contains__)
         restart.restore_attempts(dag, supervisor.earlier_jobs)
         first = restart.jobs_to_start_first(dag, supervisor.earlier_jobs, self._hand_over)
-        run_patches.offer_ready_jobs_with(ReadyJobs(supervisor.count_queued, first).offer)
+        self._patches.offer_ready_jobs_with(ReadyJobs(supervisor.count_queued, first).offer)
         restart.add_missing_inputs(dag, supervisor.earlier_jobs)
         supervisor.announce(outputs)
         supervisor.reattacher.begin(outputs)
@@ -166,7 +168,7 @@ class Session:
         jobs = JobsInTheWay(
             self._site, self._commands, self._settings.poll_interval, self._log.once
         )
-        found = jobs.find(self._workflow.dag, run_patches.waited_for())
+        found = jobs.find(self._workflow.dag, self._patches.waited_for)
         if jobs.records:
             raise JobsInTheWayError(jobs)
         recovery.repair_journal(self._workspace, found, header)

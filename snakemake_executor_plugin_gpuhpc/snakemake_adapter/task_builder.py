@@ -29,13 +29,13 @@ from ..snakemake_internals.fingerprint import (
 )
 from ..state.record import Record
 from ..verbose import debug_log
-from . import run_patches
 from .allow_list import AllowList, describe_way
 from .interactive import ShellBuilder
 from .job_arguments import shared_arguments
 from .output_cache import cache_key
 from .requests import JobRequest, global_caps, name_of, title_of
 from .resolve import NotResolvableError, resolve
+from .run_patches import RunPatches
 from .source_copies import SourceCopies
 from .unfinished_outputs import outputs_of
 
@@ -58,7 +58,9 @@ class TaskBuilder:
         self._arguments = shared_arguments(workflow)
         self._secrets = secrets
         self._allow_list = AllowList(workflow, settings)
-        self._copies = SourceCopies(workflow, workspace.new_sources(), run_patches.config_files())
+        self._copies = SourceCopies(
+            workflow, workspace.new_sources(), RunPatches.current().config_files
+        )
         self._shells = ShellBuilder(secrets)
         self._logged: set[str] = set()
         self._forced_files = _forced_files(workflow.dag_settings)

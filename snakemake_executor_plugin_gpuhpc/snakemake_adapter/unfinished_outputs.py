@@ -1,9 +1,7 @@
 """Keep Snakemake's records of outputs true, when they are deleted or cannot be written."""
 
 import asyncio
-import os
 import time
-from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +11,7 @@ from snakemake.logging import logger
 from ..debug import ignoring, log_ignored
 from ..protocol import unfinished
 from ..snakemake_internals.backups import back_up_updated_outputs, discard_backups
-from ..snakemake_internals.persistence import is_marked_incomplete, marked_incomplete
+from ..snakemake_internals.persistence import is_marked_incomplete
 
 _SECONDS_TO_WAIT_FOR_METADATA = 600
 
@@ -37,15 +35,6 @@ async def restore_marks(original: Any, dag: Any) -> None:
         else:
             persistence.started(SimpleNamespace(output=[IOFile(path)]))
     await original(dag)
-
-
-def removed_by_interrupted_jobs(persistence: Any, jobs: Iterable[Any]) -> list[Any]:
-    """Return the outputs that are marked as incomplete and are missing.
-
-    Snakemake ignores such a mark, and then takes the results of the old output for up to date.
-    """
-    paths = {str(path): path for job in jobs for path in job.output if not path.is_storage}
-    return [path for path in marked_incomplete(persistence, paths) if not os.path.lexists(path)]
 
 
 def before_local_job(job: Any) -> None:

@@ -96,6 +96,8 @@ NEEDED = (
     Internal(f"{_FILES}._record", "self subject json_value id", before=NEW_PERSISTENCE),
     Internal(f"{_FILES}._record_path", "self subject id"),
     # These are not private, but if one were renamed, jobs would go wrong without an error.
+    Internal("snakemake.api:DAGApi.execute_workflow", "self executor"),
+    Internal("snakemake.cli:args_to_api", "args parser"),
     Internal("snakemake.executors.local:Executor.cached_or_run", "self job run_func"),
     Internal("snakemake.executors.local:Executor.job_args_and_prepare", "self job"),
     Internal("snakemake.executors.local:Executor.spawn_job", "self job"),

@@ -1,7 +1,7 @@
 """The registry of every change that gpuhpc makes to Snakemake's own code.
 
 Each entry gives its reason, and the hook in Snakemake that would make it needless. The replacements
-are in `snakemake_adapter/run_patches.py` and in `runner`.
+are in this package, unless they need a run's state (`snakemake_adapter/run_patches.py`) or a job's.
 """
 
 import pkgutil
@@ -135,6 +135,12 @@ JOB_SELECTION = Patch(
     since=(9, 10),
     reason="The greedy scheduler takes minutes over 10,000 ready jobs.",
     hook="A scheduler plugin, if an executor could choose it for profiles that name `greedy`",
+)
+SIGNATURES = Patch(
+    "snakemake.common:inspect",
+    reason="Snakemake reads a function's signature up to three times for each call. That is half "
+    "of the time that it takes to evaluate a job's resources.",
+    hook="A fix in Snakemake",
 )
 LOCAL_JOBS = Patch(
     "snakemake.executors.local:Executor.run_job",

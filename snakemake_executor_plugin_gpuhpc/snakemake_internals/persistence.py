@@ -1,7 +1,7 @@
 """Read Snakemake's marks of incomplete outputs and its locks, in files or in a database."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from snakemake.io import IOFile
@@ -17,12 +17,18 @@ def is_marked_incomplete(persistence: Any, path: str) -> bool:
     return bool(persistence._filter_incomplete_keys([path]))
 
 
-def marked_incomplete(persistence: Any, files: Mapping[str, Any]) -> list[Any]:
-    """Return those of the files, given by their paths, that have a mark."""
+def missing_and_marked_incomplete(persistence: Any, jobs: Iterable[Any]) -> list[Any]:
+    """Return those outputs of the jobs that are marked as incomplete and do not exist."""
+    outputs = (path for job in jobs for path in job.output if not path.is_storage)
     if folder := getattr(persistence, "_incomplete_path", None):
         marks = {os.path.join(top, name) for top, _, names in os.walk(folder) for name in names}
-        return [f for f in files.values() if marks and persistence._record_path(folder, f) in marks]
-    return [files[path] for path in persistence._filter_incomplete_keys(files)]
+        marked = (
+            [p for p in outputs if persistence._record_path(folder, p) in marks] if marks else []
+        )
+    else:
+        by_key = {str(path): path for path in outputs}
+        marked = [by_key[key] for key in persistence._filter_incomplete_keys(by_key)]
+    return [path for path in marked if not os.path.lexists(path)]
 
 
 def names_locked_in_database(persistence: Any) -> list[str]:

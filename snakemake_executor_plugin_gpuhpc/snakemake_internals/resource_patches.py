@@ -16,8 +16,6 @@ from ..resources.aliases import field_of, has_unit_in_name
 from ..resources.names import mentions_gpu
 from . import patches
 
-_MODULE = "snakemake_executor_plugin_gpuhpc.runner.resource_patches"
-
 
 @contextmanager
 def reading_resources() -> Iterator[None]:
@@ -64,7 +62,7 @@ def _parse_time(original: Any, text: str) -> float:
 
 def _start_with_these_patches(original: Any, executor: Any) -> str:
     """Return the command to which Snakemake appends "-m snakemake" and a job's arguments."""
-    return shlex.join([sys.executable, "-m", _MODULE])
+    return shlex.join([sys.executable, "-m", f"{__package__}.resource_patches"])
 
 
 if __name__ == "__main__":
