@@ -150,6 +150,7 @@ def test_the_task_files_and_the_packing_of_the_second_release_open_whole():
         if direct := written["direct"]:
             assert direct.pop("watched_inputs") == list(task.members[0].input_stamps)
             written["max_checksum_size"] = direct.pop("max_checksum_size")
+            assert not any(output.pop("backup") for output in direct["outputs"])  # for update()
         assert holds(as_json(task), written)
     assert sorted(bool(task.direct) for task in tasks) == [False, *[True] * 6]
     (packing,) = filter(None, map(Packing.read, jobs.iterdir()))
