@@ -188,10 +188,10 @@ class Chaos:
             tag for tag, at in map(str.split, lines("starts")) if float(at) > used.get(tag, 1e99)
         }
         out_of_date = {
-            sent.job_id
+            sent.allocation.job_id
             for record in self.records.values()
             for sent in record.submissions
-            if sent.sent < self.edited_at.get(record.wildcards.get("n"), 0)
+            if sent.allocation.sent < self.edited_at.get(record.wildcards.get("n"), 0)
         }
         return {
             "lost": lost,
@@ -240,7 +240,9 @@ def main() -> int:
         found = chaos.audit()
         starts, code = len(chaos.workflow.lines("starts")), chaos.run.process.returncode
     print(f"{args.jobs} jobs, {starts} starts, {time.monotonic() - began:.0f} s, seed {args.seed}")
-    packed = sum(bool(job.pack_size) for each in chaos.records.values() for job in each.submissions)
+    packed = sum(
+        job.allocation.is_shared for each in chaos.records.values() for job in each.submissions
+    )
     print(f"{packed} submissions in packs")
     print("faults:", ", ".join(f"{count} x {fault}" for fault, count in struck.most_common()))
     print(", ".join(f"{len(names)} {kind}" for kind, names in found.items()), end="")

@@ -267,7 +267,7 @@ class Workflow:
 
     def left_behind(self):
         """Queued jobs but for those that succeeded, whose exit file comes before Slurm's word."""
-        done = {record.current.job_id for record in self.records() if record.phase == "succeeded"}
+        done = {record.job_id for record in self.records() if record.phase == "succeeded"}
         return [job_id for job_id in self.queued() if job_id not in done]
 
     def slurm_version(self):

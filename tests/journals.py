@@ -1,6 +1,7 @@
 """Journals made by hand, for histories too long or too large to run."""
 
 import itertools
+import json
 
 from snakemake_executor_plugin_gpuhpc.cli.main import main
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
@@ -8,6 +9,8 @@ from snakemake_executor_plugin_gpuhpc.site.load import load_site
 from snakemake_executor_plugin_gpuhpc.state.journal_writer import JournalWriter
 from snakemake_executor_plugin_gpuhpc.state.record import (
     CLOSED,
+    Allocation,
+    Cause,
     Phase,
     Record,
     Run,
@@ -37,16 +40,14 @@ def finished(rule, *devices, seconds=(3600,), at=0, wait=60, card="a100-pcie", g
         runs[restart].usage = usage
         runs[restart].saved = not is_last or None
         clock += wait + length
-    sent = Submission(
+    allocation = Allocation(
         token=f"gh{number:012x}",
         sent=EPOCH + at,
         job_id=str(number),
         node_classes=(card,) if gpus else (),
         model=card if gpus else None,
-        gpus=gpus,
         minutes=fields.get("runtime", 120),
         restarts=len(runs) - 1,
-        runs=runs,
     )
     usual = {"wildcards": {"n": str(number)}, "members": {str(number): ""}, "ended": clock}
     return Record(
@@ -54,9 +55,29 @@ def finished(rule, *devices, seconds=(3600,), at=0, wait=60, card="a100-pcie", g
         rule,
         created=EPOCH + at,
         phase=phase,
-        submissions=[sent],
+        submissions=[Submission(allocation, gpus=gpus, runs=runs)],
         **usual | fields,
     )
+
+
+def in_format_1(record):
+    """Undo the migration, so that a record can be compared with what a release has stored."""
+    data = json.loads(json.dumps(record, default=vars))
+    for each in data["submissions"]:
+        each |= each.pop("allocation")
+        each["pack_size"] = each["tasks"] if each["is_shared"] else 0
+        each["pack"] = each["array_index"] if each["is_shared"] else None
+        if each["tasks"] == 1 and each["array_index"] is None:
+            each["index"] = None
+        for run in each["runs"].values():
+            run["has_step_ended"] = run["has_ended"]
+    return data | {
+        "budget": record.preemption_retries,
+        "doubts": record.current.inconclusive_polls if record.submissions else 0,
+        "doubted_since": record.current.inconclusive_since if record.submissions else 0,
+        "end_state": record.cause.in_slurms_words if record.cause else "",
+        "cause": record.cause if record.cause in (Cause.KILLED, Cause.REFUSED) else None,
+    }
 
 
 def write_journal(folder, records, site="hyperion"):

@@ -57,8 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _row(record: Record) -> dict[str, object]:
-    job_id = record.current.job_id if record.submissions else None
-    return {"rule": record.rule, "wildcards": record.wildcards, "job_id": job_id}
+    return {"rule": record.rule, "wildcards": record.wildcards, "job_id": record.job_id}
 
 
 def _cancel_one(history: History, args: argparse.Namespace) -> _Outcomes:
@@ -126,7 +125,7 @@ def _cancel_in_slurm(
     for record in in_slurm:
         done = "would cancel" if args.dry_run else "cancelled"
         verb = "could not cancel" if record.id in surviving else done
-        print(printable(f"{verb} {record.current.job_id or record.current.token}: {record.label}"))
+        print(printable(f"{verb} {record.job_id or record.allocation.token}: {record.label}"))
     if survivors:
         print(f"{count_of(len(survivors), 'job')} may still run. Try again once Slurm answers.")
     return survivors

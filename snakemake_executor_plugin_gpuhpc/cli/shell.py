@@ -65,9 +65,9 @@ def run(args: argparse.Namespace) -> int:
         raise GpuhpcError(f"{label} is a group. Name one of its members:{names}")
     task = _task_of(record, history.workspace)
     route = (job.site.routes if record.current.gpus else job.site.cpu_routes).get(
-        record.current.route
+        record.allocation.route
     )
-    limit = record.current.minutes or (route and route.longest_minutes) or _DEFAULT_MINUTES
+    limit = record.allocation.minutes or (route and route.longest_minutes) or _DEFAULT_MINUTES
     options = [each for each in task.options if parse_long_option(each)[0] not in _NOT_FOR_SALLOC]
     options.append(f"--time={args.time or min(limit, _DEFAULT_MINUTES)}")
     tell(f"asking for the allocation of {label}: salloc {shlex.join(options)}")
@@ -83,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _task_of(record: Record, workspace: Workspace) -> Task:
     paths: list[Path] = [
-        workspace.task_file(job.token, job.index, suffix)
+        workspace.task_file(job.allocation.token, job.index, suffix)
         for job in reversed(record.submissions)
         for suffix in ("json", "cancelled", "done")
     ]

@@ -73,7 +73,7 @@ def resources_of(sample: SampleJob) -> dict[str, object]:
 
 def _result(workflow: Workflow, rule: str, sample: SampleJob) -> Finding:
     record = next((each for each in workflow.records() if each.rule == rule), None)
-    job_id = record.current.job_id if record and record.submissions else None
+    job_id = record.job_id if record and record.submissions else None
     title = f"{sample.class_name}: " + (f"job {job_id}" if job_id else "its job")
     path = workflow.folder / f"{rule}.out"
     if workflow.has(path.name) and _END in (output := path.read_text(errors="replace")):
@@ -86,7 +86,8 @@ def _result(workflow: Workflow, rule: str, sample: SampleJob) -> Finding:
         detail = last_line or "it wrote no output; can the nodes see the current folder?"
         if "python" in last_line.lower():
             detail += ". If these nodes cannot run gpuhpc's Python, set the key python for them"
-        return Finding("fault", "devices", f"{title} ended as {record.end_state}: {detail}")
+        state = record.cause.in_slurms_words if record.cause else record.phase
+        return Finding("fault", "devices", f"{title} ended as {state}: {detail}")
     if workflow.has_ended():
         return Finding("fault", "devices", f"{title} has no result: {workflow.error()}")
     late = f"was still {workflow.state_of(record)}, so it was cancelled; try a longer --wait"

@@ -90,7 +90,7 @@ class SelfTest:
 
     def _interrupt(self, record: Record) -> Iterator[Finding]:
         """Requeue the job, or cancel it where that is not allowed. Slurm warns it either way."""
-        cluster, job_id = record.current.cluster, record.current.job_id or ""
+        cluster, job_id = record.allocation.cluster, record.job_id or ""
         if "--requeue" in self._placement.options:
             try:
                 self._commands.output(["scontrol", *cluster_option(cluster), "requeue", job_id])

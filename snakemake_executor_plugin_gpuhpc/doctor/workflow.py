@@ -66,8 +66,8 @@ class Workflow(NamedTuple):
         if not (record and record.submissions):
             return "not submitted"
         with ignoring(SlurmError):
-            for row in query_queue(self.commands, record.current.cluster):
-                if record.current.token in row.label:
+            for row in query_queue(self.commands, record.allocation.cluster):
+                if record.allocation.token in row.label:
                     return f"{row.state} ({row.reason})" if row.reason else row.state
         return "not shown by squeue"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..state.gpu_memory import gpu_memory_remedy
 from ..state.gpu_models import allocations_with_gpu_memory, gpu_memory_of, models_of
-from ..state.record import CLOSED, Phase
+from ..state.record import CLOSED, Cause, Phase
 from ..units import count_of, exact_size, format_mib, format_minutes, format_seconds
 from .usage import GpuUse, JobUsage, RunUsage
 
@@ -79,7 +79,7 @@ def _for_rule(rule: str, attempts: list[list[JobUsage]]) -> Iterator[Advice]:
         if not is_unused and (smaller := _smaller_gpu(rule, measured, runs)):
             margin *= _SLOWER_GPU_MARGIN
             yield smaller
-    has_timed_out = any(usage.job.record.end_state == "TIMEOUT" for usage in jobs)
+    has_timed_out = any(usage.job.record.cause is Cause.TIMEOUT for usage in jobs)
     if not has_timed_out and (shorter := _shorter_runtime(rule, done, margin)):
         yield shorter
 
@@ -134,11 +134,11 @@ def _smaller_gpu(
     peak = max(peak or 0 for peak in peaks)
     node = min(node_classes, key=lambda node: node.memory_mib or 0)
     submissions = (run.submission for run in runs)
-    submission = max(submissions, key=lambda s: (s.gpus, s.mem_mib or 0, s.minutes or 0))
+    submission = max(submissions, key=lambda s: (s.gpus, s.mem_mib or 0, s.allocation.minutes or 0))
     fits = allocations_with_gpu_memory(
         measured[-1].job.site, submission, node, math.ceil(peak * _MEMORY_MARGIN)
     )
-    fits = [fit for fit in fits if submission.preemptible or not fit.route.preemptible]
+    fits = [fit for fit in fits if submission.allocation.preemptible or not fit.route.preemptible]
     smaller = [fit for fit in fits if gpu_memory_of(fit) < (node.memory_mib or 0)]
     if not smaller:
         return None
@@ -154,7 +154,7 @@ def _smaller_gpu(
 
 
 def _shorter_runtime(rule: str, done: Sequence[JobUsage], margin: float) -> Advice | None:
-    limits = [usage.job.record.runtime or usage.runs[-1].submission.minutes or 0 for usage in done]
+    limits = [u.job.record.runtime or u.runs[-1].submission.allocation.minutes or 0 for u in done]
     if len(done) < _JOBS_FOR_A_RUNTIME:
         return None
     # All of a job's runs, since the last may have gone on from a checkpoint.

@@ -21,17 +21,17 @@ class Charge(NamedTuple):
 def charge_for(run: RunUsage) -> Charge | None:
     """Price what Slurm allocated. If the node's class is not certain, take the dearest."""
     site, options = run.site, []
-    pack_seconds = sum(pack.elapsed for pack in run.packs)
-    for candidate in _candidates(site, run) if run.start or pack_seconds else ():
+    shared_seconds = sum(row.elapsed for row in run.shared_rows)
+    for candidate in _candidates(site, run) if run.start or shared_seconds else ():
         if charges := charges_of(site, candidate):
             held = _held(run, candidate)
             options.append((hourly_price(charges, held), held))
     if not options:
         return None
     price, held = max(options, key=lambda option: option[0].per_hour)
-    # The jobs of a pack pay equal shares of it, also for the time after they have ended.
-    seconds = pack_seconds or run.seconds
-    share = 1 / (run.submission.pack_size or 1)
+    # The tasks of an allocation pay equal shares of it, also for the time after they have ended.
+    seconds = shared_seconds or run.seconds
+    share = 1 / run.submission.allocation.tasks
     charged = share * price.for_minutes(seconds / 60)
     lost = charged * _lost_share(run)
     busy = run.gpu.busy_gpus if run.gpu and run.nodes == 1 else None
@@ -43,8 +43,8 @@ def charge_for(run: RunUsage) -> Charge | None:
 
 def _held(run: RunUsage, candidate: Candidate) -> Held:
     held = Held(run.gpus, run.cores, (run.mem_mib or 0) * run.nodes, run.nodes)
-    if run.packs:
-        held = Held(run.gpus, run.packs[0].cores or 0, run.packs[0].mem_mib or 0, 1)
+    if run.shared_rows:
+        held = Held(run.gpus, run.shared_rows[0].cores or 0, run.shared_rows[0].mem_mib or 0, 1)
     if not run.site.gives_whole_nodes(candidate.route):
         return held
     # sacct has all cores of a whole node, but not always its GPUs.
@@ -72,11 +72,9 @@ def cells(totals: dict[str, dict[str, float]]) -> list[str]:
 
 def _candidates(site: Site, run: RunUsage) -> Iterator[Candidate]:
     """Yield the routes and classes that the run may have had. A list of partitions has several."""
-    sent = run.submission
+    sent, gpus = run.submission.allocation, run.submission.gpus
     possible = [
-        c
-        for c in all_candidates(site, gpu=bool(sent.gpus))
-        if not sent.gpus or c.node in run.node_classes
+        c for c in all_candidates(site, gpu=bool(gpus)) if not gpus or c.node in run.node_classes
     ]
     in_partition = [c for c in possible if c.partition in (None, run.partition or c.partition)]
     yield from [c for c in in_partition if c.route_name == sent.route] or [

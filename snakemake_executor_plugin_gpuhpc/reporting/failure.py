@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..site.model import Site
 from ..state.gpu_memory import gpu_memory_remedy
 from ..state.logs import last_run, read_tail
-from ..state.record import Cause, Record
+from ..state.record import PROGRAM_FAILED, Cause, Record
 from ..units import format_mib, format_minutes
 from .redaction import Redaction, secrets_of_site
 
@@ -21,11 +21,10 @@ def describe_failure(record: Record, site: Site, *, is_retried: bool = False) ->
     if record.cause is Cause.REFUSED and record.refusals:
         errors = (f"{each.message}\nOptions: {each.options}" for each in record.refusals)
         return "\n".join([f"{record.label} {record.reason}:", *errors])
-    submission = record.submissions[-1] if record.submissions else None
-    if not (submission and submission.job_id):
+    if not record.job_id:
         return f"{record.label} {record.reason}"
     tail = read_tail(record.log)
-    lines = [f"{record.label}, Slurm job {submission.job_id}, {record.reason}"]
+    lines = [f"{record.label}, Slurm job {record.job_id}, {record.reason}"]
     lines += _hints(record, tail)
     if not is_retried and (remedy := gpu_memory_remedy(record, site)):  # a retry says it itself
         lines.append(f"It {remedy.text}")
@@ -33,7 +32,7 @@ def describe_failure(record: Record, site: Site, *, is_retried: bool = False) ->
         lines += _quoted(record.log, _without_boilerplate(tail)) or [f"Log: {record.log}"]
         for path in record.rule_logs[:_RULE_LOGS]:
             lines += _quoted(path, read_tail(path).splitlines())
-    elif submission.latest_run and record.end_state == "FAILED":
+    elif record.current.latest_run and record.cause in PROGRAM_FAILED:
         lines.append(f"There is nothing in {record.log}. Can the compute nodes write there?")
     return Redaction(secrets_of_site(site))("\n".join(lines))
 
@@ -53,14 +52,14 @@ def _quoted(path: str, lines: list[str]) -> list[str]:
 
 def _hints(record: Record, log: str) -> Iterator[str]:
     mem_mib = record.current.mem_mib
-    if record.end_state == "TIMEOUT":
-        had = record.runtime or record.current.minutes
+    if record.cause is Cause.TIMEOUT:
+        had = record.runtime or record.allocation.minutes
         limit = f"now {format_minutes(had)}" if had else "now the site's default"
         slices = "" if record.resumable else ", or add resumable=True if it keeps checkpoints"
         yield f"Raise runtime ({limit}){slices}."
         return
     limit = f"now {format_mib(mem_mib)}" if mem_mib else "now the site's default"
-    if record.end_state == "OUT_OF_MEMORY" or _OUT_OF_RAM.search(last_run(log)):
+    if record.cause is Cause.OUT_OF_MEMORY or _OUT_OF_RAM.search(last_run(log)):
         yield f"It ran out of memory: raise mem_mb ({limit})."
-    elif record.end_state == "FAILED" and record.cause is Cause.KILLED:
+    elif record.cause is Cause.KILLED:
         yield f"If it was killed for using too much memory, raise mem_mb ({limit})."

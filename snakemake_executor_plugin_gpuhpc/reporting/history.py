@@ -16,7 +16,7 @@ from ..detach.control import Whereabouts, locate
 from ..errors import GpuhpcError
 from ..protocol.workspace import Workspace
 from ..scheduling.earlier_jobs import apply_unread_notices
-from ..scheduling.poller import JobQuery, Poller, by_token
+from ..scheduling.poller import JobQuery, Poller, by_allocation
 from ..site.model import NodeClass, Site
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.hostlist import expand_names
@@ -158,13 +158,13 @@ class History:
         queued = defaultdict(list)
         for job in jobs:
             record = job.record
-            if job.is_followed and record.phase == Phase.ACTIVE and record.current.state in WAITING:
-                queued[record.current.cluster].append(record.current)
-        for cluster, submissions in queued.items():
+            if job.is_followed and record.phase == Phase.ACTIVE and is_queued(record.current):
+                queued[record.allocation.cluster].append(record.allocation)
+        for cluster, allocations in queued.items():
             with ignoring(SlurmError):  # what Snakemake last saw is shown instead
-                rows = by_token(self._queue(self.commands, cluster))
-                for each in submissions:
-                    if (row := rows.get((each.token, each.array_index))) and row.state == "PENDING":
+                rows = by_allocation(self._queue(self.commands, cluster))
+                for each in allocations:
+                    if (row := rows.get(each.key)) and row.state == "PENDING":
                         each.reason, each.expected_start = row.reason, row.start
 
     def node_classes(
@@ -173,12 +173,12 @@ class History:
         """Return the classes that a run's node may be of. sinfo is the last resort."""
         classes = possible_node_classes(job.site, submission, run, [gpu_type])
         if run.node and len({each.model for each in classes}) > 1:
-            tags = self._tags_on(submission.cluster).get(expand_names(run.node)[0], ())
+            tags = self._tags_on(submission.allocation.cluster).get(expand_names(run.node)[0], ())
             classes = possible_node_classes(job.site, submission, run, [gpu_type, *tags])
         return classes
 
     def model(self, job: Job, submission: Submission, run: Run) -> str | None:
-        classes = () if submission.model else self.node_classes(job, submission, run)
+        classes = () if submission.allocation.model else self.node_classes(job, submission, run)
         return model_name(submission, classes)
 
     def _queue(self, commands: Commands, cluster: str | None) -> list[QueueRow]:
@@ -225,12 +225,12 @@ class History:
         for job in orphans:
             job.record.is_inherited = False  # or a failed job would show as one to submit again
         apply_unread_notices(self.workspace, [job.record for job in orphans])
-        jobs = {
-            JobQuery.about(job.record)._replace(needs_queue=True): job
+        asked = [
+            (JobQuery.about(job.record)._replace(needs_queue=True), job)
             for job in orphans
             if job.record.phase in IN_SLURM
-        }
-        if not jobs or self._clock() < self._next_poll:
+        ]
+        if not asked or self._clock() < self._next_poll:
             return
         self._next_poll = self._clock() + self._interval
         if not self._poller:
@@ -244,13 +244,20 @@ class History:
             )
         # The answer of squeue must not be much older than that of sacct.
         self._queues = {c: q for c, q in self._queues.items() if q.time >= self._read_at}
-        statuses = self._poller.poll(list(jobs))
-        apply_unread_notices(self.workspace, [job.record for job in jobs.values()])
-        for query, job in jobs.items():
+        statuses = self._poller.poll(query for query, _ in asked)
+        apply_unread_notices(self.workspace, [job.record for _, job in asked])
+        for query, job in asked:
             # A run confirms an odd answer before it acts. To show it, one poll is enough.
-            job.record.doubts, job.record.doubted_since = lifecycle.POLLS_TO_CONFIRM, 0.0
+            job.record.current.inconclusive_polls = lifecycle.POLLS_TO_CONFIRM
+            job.record.current.inconclusive_since = 0.0
             policy = lifecycle.Policy.of(job.site, patience=0)
             lifecycle.apply_status(job.record, statuses[query], time.time(), policy)
+
+
+def is_queued(submission: Submission) -> bool:
+    """Tell whether Slurm has said that it waits, or nothing has shown that it has started."""
+    state = submission.allocation.state
+    return state in WAITING if state else not submission.latest_run
 
 
 def _sizes(files: Iterable[JournalFile]) -> list[tuple[Path, int]] | None:

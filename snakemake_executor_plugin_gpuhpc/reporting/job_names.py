@@ -33,7 +33,7 @@ def find_job(jobs: Sequence[Job], words: Sequence[str], workdir: Path) -> NamedJ
         is_whole = (
             _fits(words, (record.rule, record.wildcards))
             or not outputs.isdisjoint(record.outputs)
-            or any(_is_id_of(words, each.job_id or "") for each in record.submissions)
+            or any(_is_id_of(words, each.allocation.job_id or "") for each in record.submissions)
         )
         return named or (list(range(len(names))) if is_whole else [])
 
@@ -111,7 +111,7 @@ def _distinct(jobs: Sequence[Job]) -> list[Job]:
 def _list(jobs: Iterable[Job]) -> str:
     lines = []
     for job in jobs:
-        job_id = job.record.current.job_id if job.record.submissions else None
+        job_id = job.record.job_id
         about = f"({state_of(job)}{f', Slurm job {job_id}' if job_id else ''})"
         lines += [f"  {name}   {about}" for name in names_in(job.record)]
     more = len(lines) - _MOST_CANDIDATES

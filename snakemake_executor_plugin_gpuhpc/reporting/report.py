@@ -111,7 +111,7 @@ def _job_row(usage: JobUsage) -> Row:
         "state": state_of(usage.job),
         "cause": cause_in_logs(record),
         "attempt": record.attempt,
-        "job_ids": [submission.job_id for submission in record.submissions if submission.job_id],
+        "job_ids": [job_id for each in record.submissions if (job_id := each.allocation.job_id)],
         "model": last and last.model,
         "gpus": last.gpus if last else 0,
         "nodes": last.submission.nodes if last else 0,
@@ -123,7 +123,7 @@ def _job_row(usage: JobUsage) -> Row:
 
 def _timeline_row(each: RunUsage) -> Row:
     return {
-        "job_id": each.submission.job_id,
+        "job_id": each.submission.allocation.job_id,
         "restart": each.restart,
         "queued": round(each.queued),
         "start": each.start and round(each.start),

@@ -4,15 +4,24 @@ import time
 from dataclasses import dataclass
 from enum import StrEnum
 
-from ..slurm.states import WAITING
 from ..state.gpu_memory import gpu_memory_error
 from ..state.lost_work import describe_save
-from ..state.record import CLOSED, IN_SLURM, Cause, Phase, Record, Run, RunOutcome, Submission
+from ..state.record import (
+    CLOSED,
+    IN_SLURM,
+    Allocation,
+    Cause,
+    Phase,
+    Record,
+    Run,
+    RunOutcome,
+    Submission,
+)
 from ..units import format_mib, format_minutes, format_seconds
-from .history import History, Job
+from .history import History, Job, is_queued
 from .pending_reasons import explain_reason
 
-_NO_SUBMISSION = Submission(token="")
+_NO_SUBMISSION = Submission(Allocation(token=""))
 _LONGEST_REASON = 400
 
 
@@ -62,7 +71,7 @@ def state_of(job: Job) -> State:
     if record.phase == Phase.SUCCEEDED:
         return State.DONE
     if record.phase in CLOSED:
-        is_cancelled = record.phase == Phase.CANCELLED or record.end_state == "CANCELLED"
+        is_cancelled = record.phase == Phase.CANCELLED or record.cause is Cause.CANCELLED
         return State.CANCELLED if is_cancelled else State.FAILED
     if record.phase == Phase.WAITING and not job.has_run:
         return State.STRANDED
@@ -89,11 +98,10 @@ def status_of(job: Job, history: History, now: float) -> JobStatus:
     record, state = job.record, state_of(job)
     is_unsent = record.phase == Phase.WAITING or not record.submissions
     submission = _NO_SUBMISSION if is_unsent else record.current
-    run = submission.latest_run or Run()
+    allocation, run = submission.allocation, submission.latest_run or Run()
     is_pending = state in (State.WAITING, State.PREEMPTED)
-    expected = submission.expected_start
+    expected = allocation.expected_start
     expected = expected if is_pending and (expected or 0) > now else None
-    slurm_state = record.end_state if record.phase in CLOSED else submission.state
     model = history.model(job, submission, run)
     if state is State.STRANDED:
         was = "was preempted, and " if _was_preempted_last(record) else ""
@@ -105,18 +113,19 @@ def status_of(job: Job, history: History, now: float) -> JobStatus:
     else:
         notes = _running_notes(record, submission, run, model, now)
     if record.preemptions and record.phase not in CLOSED and state is not State.STRANDED:
-        retry = f"retry {record.preemptions} of {record.budget}"
+        retry = f"retry {record.preemptions} of {record.preemption_retries}"
         spent = "its preemption retries are spent"
         at = 0 if state is State.PREEMPTED else len(notes)
-        notes.insert(at, retry if record.preemptions <= record.budget else spent)
+        notes.insert(at, retry if record.preemptions <= record.preemption_retries else spent)
     if unsaved := [run for run in record.runs if run.lost_seconds is not None and not run.saved]:
         notes.append(_lost_work(unsaved))
     if cause := cause_in_logs(record):
         notes.insert(0, "ran out of GPU memory")
     if record.min_gpu_mem_mib:
         notes.append(f"asked for at least {format_mib(record.min_gpu_mem_mib)} of GPU memory")
-    if record.phase == Phase.STOPPING:
-        is_under_way = job.has_run or submission.state == "COMPLETING"
+    is_requeued = run.wants_requeue and record.after_stop == Phase.WAITING
+    if record.phase == Phase.STOPPING and not is_requeued:
+        is_under_way = job.has_run or submission.is_ending
         why = f": it {record.reason}" if record.reason else ""
         notes.append(("being cancelled" if is_under_way else "needs cancelling") + why)
     if state is State.FAILED and record.attempt <= record.retries:
@@ -129,18 +138,18 @@ def status_of(job: Job, history: History, now: float) -> JobStatus:
         label=record.label,
         state=state,
         detail="; ".join(notes),
-        job_id=submission.job_id,
+        job_id=allocation.job_id,
         attempt=record.attempt,
-        slurm_state="COMPLETED" if state is State.DONE else slurm_state or None,
-        slurm_reason=submission.reason if is_pending and submission.reason else None,
+        slurm_state=_in_slurms_words(record) or None,
+        slurm_reason=allocation.reason if is_pending and allocation.reason else None,
         expected_start=expected,
         node=run.node or None,
         model=model,
         gpus=record.current.gpus if record.submissions else 0,
         seconds=round(run.seconds(now)) if run.start else None,
-        limit_seconds=submission.minutes and submission.minutes * 60,
+        limit_seconds=allocation.minutes and allocation.minutes * 60,
         preemptions=record.preemptions,
-        preemption_retries=record.budget,
+        preemption_retries=record.preemption_retries,
         has_controller=job.is_followed,
         log=record.log,
         cause=cause,
@@ -151,6 +160,17 @@ def status_of(job: Job, history: History, now: float) -> JobStatus:
 def cause_in_logs(record: Record) -> str | None:
     """Return the `cause` of the JSON output: what the program's own error says went wrong."""
     return "gpu_out_of_memory" if gpu_memory_error(record) else None
+
+
+def _in_slurms_words(record: Record) -> str:
+    """Return the state that Slurm would show now for this job alone. Its last answer may be old."""
+    if record.phase == Phase.SUCCEEDED:
+        return "COMPLETED"
+    if record.phase in CLOSED:
+        return record.cause.in_slurms_words if record.cause else ""
+    if record.phase == Phase.WAITING or not record.job_id:
+        return ""
+    return record.allocation.state or ("PENDING" if is_queued(record.current) else "RUNNING")
 
 
 def _short_reason(record: Record) -> str:
@@ -169,7 +189,7 @@ def _lost_work(unsaved: list[Run]) -> str:
 
 def _is_on_a_node(submission: Submission) -> bool:
     run = submission.latest_run
-    return bool(run and run.start and not run.outcome and submission.state not in WAITING)
+    return bool(run and run.start and not run.outcome and not is_queued(submission))
 
 
 def _was_preempted_last(record: Record) -> bool:
@@ -182,7 +202,7 @@ def _waiting_notes(record: Record, submission: Submission, expected: int | None)
         return ["not yet submitted"]
     if record.phase == Phase.SUBMITTING:
         return ["being submitted"]
-    return [describe_queued(submission.reason, expected)]
+    return [describe_queued(submission.allocation.reason, expected)]
 
 
 def _running_notes(
@@ -193,12 +213,13 @@ def _running_notes(
     if record.phase == Phase.SUCCEEDED:
         total = sum(each.seconds(now) for each in record.runs if each.end)
         return [", ".join(filter(None, (*where, used and format_seconds(total))))]
-    limit = f" of {format_minutes(submission.minutes)}" if submission.minutes else ""
+    minutes = submission.allocation.minutes
+    limit = f" of {format_minutes(minutes)}" if minutes else ""
     notes = [", ".join(filter(None, (*where, used + limit)))]
     if run.end:
         notes.append("ending")
     elif run.warning:
         notes.append("warned, and saving")
-    elif submission.state == "SUSPENDED":
+    elif submission.allocation.state == "SUSPENDED":
         notes.append("suspended")
     return notes + ([f"slice {record.slices + 1}"] if record.slices else [])

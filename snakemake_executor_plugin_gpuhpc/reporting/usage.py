@@ -11,14 +11,14 @@ from ..site.model import NodeClass, Site
 from ..slurm.commands import SlurmError
 from ..slurm.hostlist import expand_names
 from ..slurm.states import INTERRUPTED
-from ..slurm.usage import Allocation, query_usage
+from ..slurm.usage import UsageRow, query_usage
 from ..state.gpu_models import model_name
 from ..state.record import IN_SLURM, Run, RunOutcome, Submission
 from .history import History, Job
 
 _SLURM_SAMPLE_SECONDS = 30  # JobAcctGatherFrequency's default
 
-Allocations = dict[tuple[str | None, str | None], list[Allocation]]  # by cluster and job id
+Rows = dict[tuple[str | None, str | None], list[UsageRow]]  # by cluster and job id
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class RunUsage:
     cpu_seconds: float | None
     rss_mib: float | None
     gpu: GpuUse | None
-    packs: Sequence[Allocation] = ()  # the starts of its pack that it shares the cost of
+    shared_rows: Sequence[UsageRow] = ()  # the starts of a shared allocation that it pays for
 
     @property
     def gpu_seconds(self) -> float:
@@ -81,13 +81,13 @@ def read_usage(history: History, jobs: Sequence[Job], now: float) -> list[JobUsa
     return [JobUsage(job, list(_timeline(history, job, allocations, now))) for job in jobs]
 
 
-def _ask_sacct(history: History, jobs: Iterable[Job]) -> Allocations:
+def _ask_sacct(history: History, jobs: Iterable[Job]) -> Rows:
     ids = defaultdict(set)
     for job in jobs:
-        for submission in job.record.submissions:
-            if submission.job_id and job.use_sacct:
-                ids[submission.cluster].add(submission.job_id)
-    allocations: Allocations = {}
+        for allocation in (each.allocation for each in job.record.submissions):
+            if allocation.job_id and job.use_sacct:
+                ids[allocation.cluster].add(allocation.job_id)
+    allocations: Rows = {}
     for cluster, job_ids in ids.items():
         try:
             found = query_usage(history.commands, cluster, job_ids)
@@ -98,29 +98,28 @@ def _ask_sacct(history: History, jobs: Iterable[Job]) -> Allocations:
     return allocations
 
 
-def _timeline(
-    history: History, job: Job, allocations: Allocations, now: float
-) -> Iterator[RunUsage]:
+def _timeline(history: History, job: Job, allocations: Rows, now: float) -> Iterator[RunUsage]:
     record = job.record
     for submission, following in zip_longest(record.submissions, record.submissions[1:]):
-        if not submission.job_id:
+        allocation = submission.allocation
+        if not allocation.job_id:
             continue
-        with_its_id = allocations.get((submission.cluster, submission.job_id), ())
-        rows = [row for row in with_its_id if submission.token in row.label]  # Slurm reuses ids
+        with_its_id = allocations.get((allocation.cluster, allocation.job_id), ())
+        rows = [row for row in with_its_id if allocation.token in row.label]  # Slurm reuses ids
         is_open = following is None and record.phase in IN_SLURM
-        over = following.sent if following else record.ended or now
-        queued = submission.sent
-        # A pack may be requeued after this job has left it.
-        has_left = submission.pack_size and not is_open
-        starts = max(0 if has_left else len(rows), submission.restarts + 1)
+        over = following.allocation.sent if following else record.ended or now
+        queued = allocation.sent
+        # The allocation may be requeued after this task has left it.
+        has_left = allocation.is_shared and not is_open
+        starts = max(0 if has_left else len(rows), allocation.restarts + 1)
         for restart in range(starts):
             row = rows[restart] if restart < len(rows) else None
             run = submission.runs.get(restart, Run())
-            own_row = None if submission.pack_size else row
+            own_row = None if allocation.is_shared else row
             each = _run_usage(history, job, submission, restart, run, own_row, queued, over)
-            if submission.pack_size and row:
-                packs = rows[restart:] if restart == starts - 1 else [row]
-                each = replace(each, packs=packs, is_accounted=True)
+            if row and not own_row:
+                shared_rows = rows[restart:] if restart == starts - 1 else [row]
+                each = replace(each, shared_rows=shared_rows, is_accounted=True)
             if not (each.outcome or is_open):
                 each = replace(each, outcome=RunOutcome.CANCELLED)
             queued = each.end
@@ -133,7 +132,7 @@ def _run_usage(
     submission: Submission,
     restart: int,
     run: Run,
-    row: Allocation | None,
+    row: UsageRow | None,
     queued: float,
     over: float,
 ) -> RunUsage:
@@ -181,12 +180,12 @@ def _largest(*values: float | None) -> float | None:
     return max(filter(None, values), default=None)
 
 
-def _step_memory(row: Allocation) -> list[float]:
+def _step_memory(row: UsageRow) -> list[float]:
     """Return the peak memory of each step that the rule started with srun."""
     return [s.rss_mib or 0 for s in row.steps if s.id.isdecimal() and s.name != sentinel.STEP_NAME]
 
 
-def _rss_mib(row: Allocation) -> float:
+def _rss_mib(row: UsageRow) -> float:
     batch = sum(step.rss_mib or 0 for step in row.steps if step.id == "batch")
     return batch + max(_step_memory(row), default=0)
 
@@ -212,7 +211,7 @@ def _was_busy(device: Mapping[str, Any]) -> bool:
     return bool(device["peak_utilisation"] > 1 or device["peak_mib"] > 1024)
 
 
-def _sacct_gpu_use(row: Allocation, gpus: int) -> GpuUse | None:
+def _sacct_gpu_use(row: UsageRow, gpus: int) -> GpuUse | None:
     steps = [step for step in row.steps if step.name != sentinel.STEP_NAME]
     busy = [step.gpu_utilisation for step in steps if step.gpu_utilisation is not None]
     memory = _largest(*(step.gpu_mib for step in steps))

@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
 from ..debug import log_ignored
 from ..protocol.packing import Packing
@@ -14,33 +15,40 @@ from ..slurm.scancel import cancel_ids
 from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED
 from ..state.lifecycle import set_slurm_state
-from ..state.record import Record, Submission
-from .poller import by_token
+from ..state.record import AllocationKey, Record
+from .poller import by_allocation
 
 _ROUNDS = 3
 _SECONDS_BETWEEN_ROUNDS = 0.5
 
 
 def remove_task_file(workspace: Workspace, record: Record) -> None:
-    """Make the job do nothing if it still starts, and keep it from requeueing itself."""
-    withdraw_task_file(workspace.task_file(record.current.token, record.current.index))
+    """Make the task do nothing if it still starts, and keep it from requeueing itself."""
+    withdraw_task_file(workspace.task_file(record.allocation.token, record.current.index))
 
 
-def ids_to_scancel(workspace: Workspace, records: Collection[Record]) -> list[str]:
-    """Withdraw the packed jobs, and return the Slurm jobs that have nothing else to run."""
-    for record in records:
-        if record.current.pack_size:
-            remove_task_file(workspace, record)
-    jobs = (record.current for record in records)
-    return [job.job_id for job in jobs if job.job_id and not _has_neighbours(workspace, job)]
+def tasks_in(workspace: Workspace, key: AllocationKey) -> Sequence[int]:
+    """Return the indices of the tasks that share an allocation, or none if it is not shared."""
+    token, array_index = key
+    packing = Packing.read(workspace.submission(token))
+    return packing.members(array_index or 0) if packing else ()
 
 
-def _has_neighbours(workspace: Workspace, job: Submission) -> bool:
-    packing = Packing.read(workspace.submission(job.token)) if job.pack_size else None
-    members = packing.members(job.pack or 0) if packing else ()
-    task_files = [workspace.task_file(job.token, index) for index in members]
-    refresh(task_files)
-    return not all(map(is_gone, task_files))
+def withdraw(workspace: Workspace, records: Collection[Record]) -> list[str]:
+    """Take the tasks out of their allocations. Return the ids of those with nothing else to run."""
+
+    @cache
+    def has_tasks(key: AllocationKey) -> bool:
+        task_files = [workspace.task_file(key[0], index) for index in tasks_in(workspace, key)]
+        refresh(task_files)
+        return not all(map(is_gone, task_files))
+
+    sharing = [record for record in records if record.allocation.is_shared]
+    for record in sharing:
+        remove_task_file(workspace, record)
+    for record in sharing:
+        record.current.is_withdrawn = has_tasks(record.allocation.key)
+    return list({r.job_id: None for r in records if r.job_id and not r.current.is_withdrawn})
 
 
 def cancel_records(
@@ -49,15 +57,15 @@ def cancel_records(
     records: Iterable[Record],
     trusted: Collection[str] = (),
 ) -> list[Record]:
-    """Cancel the jobs, and return those that may have survived. The others may be COMPLETING.
+    """Cancel the jobs, and return those that may have survived. The others may still be ending.
 
     Slurm reuses job ids, so each is first looked up by its token, unless its record is `trusted`.
     """
     by_cluster = defaultdict(list)
     for record in records:
-        if record.current.job_id is None or record.current.runs or record.current.pack_size:
+        if record.job_id is None or record.current.runs or record.allocation.is_shared:
             remove_task_file(workspace, record)
-        by_cluster[record.current.cluster].append(record)
+        by_cluster[record.allocation.cluster].append(record)
     return [
         survivor
         for cluster, on_cluster in by_cluster.items()
@@ -72,11 +80,11 @@ def _cancel_on(
     records: list[Record],
     trusted: Collection[str],
 ) -> list[Record]:
-    ids = ids_to_scancel(workspace, [record for record in records if record.id in trusted])
+    ids = withdraw(workspace, [record for record in records if record.id in trusted])
     for attempt in range(_ROUNDS):
         try:
             cancel_ids(commands, cluster, ids)
-            queue = by_token(query_queue(commands, cluster))
+            queue = by_allocation(query_queue(commands, cluster))
         except SlurmError as error:
             log_ignored(error)
             if attempt:
@@ -84,18 +92,15 @@ def _cancel_on(
             continue
         alive = []
         for record in records:
-            row = queue.get((record.current.token, record.current.array_index))
-            if not row:
+            if not (row := queue.get(record.allocation.key)):
                 continue
             set_slurm_state(record, row.state)
-            if row.state not in ENDED and _has_neighbours(workspace, record.current):
-                set_slurm_state(record, "COMPLETING")  # its pack stops it, and runs on
-                continue
             # A job that is completing after a preemption is about to be queued again.
             if row.state not in ENDED and (row.state != "COMPLETING" or row.job_id not in ids):
-                record.current.job_id = row.job_id
+                record.allocation.job_id = row.job_id
                 alive.append(record)
-        records, ids = alive, ids_to_scancel(workspace, alive)
+        ids = withdraw(workspace, alive)
+        records = [record for record in alive if not record.current.is_withdrawn]
         if not records:
             break
         time.sleep(_SECONDS_BETWEEN_ROUNDS * attempt)

@@ -22,14 +22,14 @@ from ..state.journal import (
 )
 from ..state.lifecycle import apply_notice, close, is_being_cancelled
 from ..state.process import Process
-from ..state.record import CLOSED, IN_SLURM, Phase, Record, task_name
+from ..state.record import CLOSED, IN_SLURM, Phase, Record
 
 KEEPS_TEMP_FILES = "notemp"  # a key in the header of a journal file
 
 
 def apply_unread_notices(workspace: Workspace, records: Collection[Record]) -> None:
     """Apply the jobs' notices to these records, and leave the files for another reader."""
-    by_task = {task_name(record): record for record in records if record.phase in IN_SLURM}
+    by_task = {record.current.name: record for record in records if record.phase in IN_SLURM}
     for task, notices in read_notices(workspace, by_task).items():
         for _, notice in notices:
             apply_notice(by_task[task], notice, notice.time)
@@ -114,7 +114,9 @@ class EarlierJobs:
     def in_use(self) -> set[str]:
         """Return the tokens and logs that must not be pruned."""
         records = [entry.record for entry in self._entries]
-        return {r.log for r in records} | {s.token for r in records for s in r.submissions}
+        return {r.log for r in records} | {
+            s.allocation.token for r in records for s in r.submissions
+        }
 
     def sharing(self, keys: Iterable[str]) -> list[Record]:
         """Return the open records of the same jobs or outputs, the latest first."""

@@ -64,7 +64,7 @@ class ScriptWriter:
     ) -> tuple[Path, list[str]]:
         """Write the files. Return the script, and the options to add to the placement's."""
         first = batch[0][0]
-        token, is_array = first.current.token, first.current.array_index is not None
+        token, is_array = first.allocation.token, first.allocation.array_index is not None
         folder = self.workspace.submission(token)
         folder.mkdir(parents=True)
         for parent in {self.workspace.notices, *(Path(record.log).parent for record, _ in batch)}:
@@ -85,7 +85,7 @@ class ScriptWriter:
             for pack in range(packing.packs):
                 private(folder / (f"pack-{pack}.log" if is_array else "pack.log"))
         keys = "".join(
-            f"# Task {r.current.array_index or 0}: {' '.join(r.keys)}\n" for r, _ in batch
+            f"# Task {r.allocation.array_index or 0}: {' '.join(r.keys)}\n" for r, _ in batch
         )
         sent = placement.for_pack(options) if packing else options
         text = self._script(folder, placement, sent) + keys
@@ -103,7 +103,7 @@ class ScriptWriter:
             f"--output={output}",
             "--open-mode=append",
             f"--chdir={self.start_in}",
-            *([f"--array=0-{batch[-1][0].current.array_index}"] if is_array else []),
+            *([f"--array=0-{batch[-1][0].allocation.array_index}"] if is_array else []),
         ]
 
     def discard(self, token: str) -> None:
@@ -135,7 +135,7 @@ class ScriptWriter:
         environment = {"GPUHPC_SITE": self.site_name, **dict(placement.environment)}
         if placement.model:
             environment["GPUHPC_GPU_MODEL"] = placement.model
-        own_folder = f"/{record.current.index}" if record.current.pack_size else ""
+        own_folder = f"/{record.current.index}" if record.allocation.is_shared else ""
         request = spec.request
         if request.resumable and request.minutes and placement.minutes:
             task = task._replace(
@@ -150,13 +150,13 @@ class ScriptWriter:
             vendor=placement.vendor,
             environment=environment,
             earlier_starts=record.earlier_starts,
-            done_file=str(self.workspace.task_file(first.token, first.index, "done")),
+            done_file=str(self.workspace.task_file(first.allocation.token, first.index, "done")),
             options=list(options),
             tmpdir=placement.tmpdir and placement.tmpdir + own_folder,
             login_python=self.python if placement.setup.python else "",
             log=record.log,
             rule_logs=record.rule_logs,
-            retries_left=max(0, record.budget - record.preemptions),
+            retries_left=max(0, record.preemption_retries - record.preemptions),
             may_be_preempted=task.may_be_preempted or placement.preemptible is not False,
         )
 

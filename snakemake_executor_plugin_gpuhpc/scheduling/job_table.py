@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 from ..placement.place import Placement
 from ..state.journal_writer import JournalWriter
 from ..state.lifecycle import needs_quick_poll
-from ..state.record import CLOSED, IN_SLURM, Phase, Record, Submission, task_name
+from ..state.record import CLOSED, IN_SLURM, Allocation, AllocationKey, Phase, Record
 from .job_script import JobSpec
 from .rate_limits import PollSchedule
 
@@ -37,7 +37,7 @@ class Destination(NamedTuple):
     route: str
 
     @classmethod
-    def of(cls, job: Submission | Placement) -> "Destination":
+    def of(cls, job: Allocation | Placement) -> "Destination":
         return cls(job.cluster, job.partition, job.qos, job.route)
 
 
@@ -49,8 +49,8 @@ class JobTable:
         self.specs: dict[str, JobSpec] = {}  # by record id
         self.waiting: dict[str, Record] = {}  # by record id
         self.in_slurm: dict[str, Record] = {}  # by task name
-        self.count_in_slurm: Counter[Destination] = Counter()  # a pack counts once
-        self._open_in_pack: Counter[tuple[str, int | None]] = Counter()
+        self.count_in_slurm: Counter[Destination] = Counter()  # of allocations
+        self._open_tasks: Counter[tuple[Destination, AllocationKey]] = Counter()
         self.urgent: set[str] = set()  # the ids of the records that need a quick poll
         self.being_sent: str | None = None  # the token of the sbatch call that is under way
         self.closed: queue.SimpleQueue[Record | None] = queue.SimpleQueue()  # for Snakemake
@@ -118,9 +118,9 @@ class JobTable:
         if record.phase == Phase.WAITING:
             self.waiting[record.id] = record
         elif record.phase in IN_SLURM:
-            self.in_slurm[task_name(record)] = record
-            self._count(record.current, 1)
-            if needs_quick_poll(record) and record.current.token != self.being_sent:
+            self.in_slurm[record.current.name] = record
+            self._count(record.allocation, 1)
+            if needs_quick_poll(record) and record.allocation.token != self.being_sent:
                 self.urgent.add(record.id)
                 if wake_poller:
                     self.schedule.request_quick_poll(time.monotonic())
@@ -130,15 +130,16 @@ class JobTable:
         self.waiting.pop(record.id, None)
         self.urgent.discard(record.id)
         if record.phase in IN_SLURM:
-            del self.in_slurm[task_name(record)]
-            self._count(record.current, -1)
+            del self.in_slurm[record.current.name]
+            self._count(record.allocation, -1)
 
-    def _count(self, job: Submission, change: int) -> None:
-        if job.pack_size:
-            before = self._open_in_pack[job.token, job.pack]
-            self._open_in_pack[job.token, job.pack] += change
-            change = bool(before + change) - bool(before)
-        self.count_in_slurm[Destination.of(job)] += change
+    def _count(self, allocation: Allocation, change: int) -> None:
+        """Count a task in or out. An allocation counts for as long as it has an open task."""
+        destination = Destination.of(allocation)
+        before = self._open_tasks.pop((destination, allocation.key), 0)
+        if after := before + change:
+            self._open_tasks[destination, allocation.key] = after
+        self.count_in_slurm[destination] += bool(after) - bool(before)
 
 
 def _has_exited(record: Record) -> bool:
@@ -150,11 +151,11 @@ def _notable_fields(record: Record) -> object:
     """Return the fields, other than the phase, whose change is worth a line in the journal."""
     if not record.submissions:
         return None
-    job = record.current
+    job = record.allocation
     runs = [
-        (r.state, r.start, r.end, r.warning, r.saved, r.lost_seconds, r.has_step_ended)
-        for r in job.runs.values()
+        (r.state, r.start, r.end, r.warning, r.saved, r.lost_seconds, r.has_ended)
+        for r in record.current.runs.values()
     ]
     expected = (job.expected_start or 0) // _ESTIMATE_STEP_SECONDS
-    in_queue = job.job_id, job.state, job.reason, job.restarts, job.refusal
+    in_queue = job.job_id, job.state, job.reason, job.restarts, record.current.refusal
     return expected, in_queue, runs, record.gpu_memory_error, record.cancelled_by_name

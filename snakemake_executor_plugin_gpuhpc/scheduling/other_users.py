@@ -13,7 +13,7 @@ from ..slurm.scontrol import query_config
 from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED
 from ..state.journal import Entry, journal_paths, read_journal_files, read_open_entries
-from ..state.record import IN_SLURM, Record
+from ..state.record import IN_SLURM, Record, Submission
 from .earlier_jobs import apply_unread_notices
 from .recovery import jobs_of_folder, lost_record
 
@@ -44,8 +44,12 @@ def unrecorded_jobs(
             everyones = {cluster: query_queue(commands, cluster, users=None)}
             if jobs := list(jobs_of_folder(workspace, everyones)):
                 own = {row.job_id for row in query_queue(commands, cluster)}
-                found += (lost_record(job, name) for job, name in jobs if job.job_id not in own)
-    return [record for record in found if record.current.state not in ENDED]
+                found += (
+                    lost_record(Submission(job, job.array_index or 0), name)
+                    for job, name in jobs
+                    if job.job_id not in own
+                )
+    return [record for record in found if record.allocation.state not in ENDED]
 
 
 def refuse_if_hidden(workspace: Workspace, commands: Commands, unlisted: Collection[Entry]) -> None:
@@ -53,8 +57,8 @@ def refuse_if_hidden(workspace: Workspace, commands: Commands, unlisted: Collect
     apply_unread_notices(workspace, [entry.record for entry in unlisted])
     private = {}
     for entry in unlisted:
-        job, user = entry.record.current, user_name(entry.journal.uid)
-        run = job.latest_run
+        job, user = entry.record.allocation, user_name(entry.journal.uid)
+        run = entry.record.current.latest_run
         if run and run.exit_code is not None and not run.warning:
             continue
         if job.cluster not in private:

@@ -1,4 +1,4 @@
-"""Ask Slurm about many submissions at once: at most one sacct and one squeue for each cluster."""
+"""Ask Slurm about many allocations at once: at most one sacct and one squeue for each cluster."""
 
 import math
 import time
@@ -12,7 +12,7 @@ from ..slurm.commands import Commands, SlurmError
 from ..slurm.sacct import SacctRow, query_history
 from ..slurm.squeue import QueueRow, query_queue
 from ..state.lifecycle import SlurmStatus, needs_quick_poll
-from ..state.record import Record
+from ..state.record import AllocationKey, Record
 from .dead_ends import PendingJobs
 
 _LONGEST_PAUSE_IN_POLLS = 10  # after sacct has failed
@@ -21,28 +21,22 @@ _POLLS_BETWEEN_SQUEUES = 5
 
 
 class JobQuery(NamedTuple):
-    """A submission as it was when the poll began."""
+    """An allocation as it was when the poll began."""
 
-    token: str
-    array_index: int | None
+    key: AllocationKey
     job_id: str | None
     cluster: str | None
     needs_queue: bool
     has_reason: bool
-    member: int | None  # tells the jobs of a pack apart
 
     @classmethod
     def about(cls, record: Record) -> "JobQuery":
-        job, needs_queue = record.current, needs_quick_poll(record)
-        return cls(
-            job.token,
-            job.array_index,
-            job.job_id,
-            job.cluster,
-            needs_queue,
-            bool(job.reason),
-            job.index,
-        )
+        job = record.allocation
+        return cls(job.key, job.job_id, job.cluster, needs_quick_poll(record), bool(job.reason))
+
+    @property
+    def token(self) -> str:
+        return self.key[0]
 
     def is_answered_by(self, history: Sequence[SacctRow] | None) -> bool:
         """Tell whether sacct's rows are enough, without squeue."""
@@ -51,8 +45,7 @@ class JobQuery(NamedTuple):
         return not self.needs_queue and (state in ("RUNNING", "COMPLETED") or is_explained)
 
 
-def by_token(rows: Iterable[QueueRow]) -> dict[tuple[str, int | None], QueueRow]:
-    """Index squeue's rows by token and array index. Job ids would not do: Slurm reuses them."""
+def by_allocation(rows: Iterable[QueueRow]) -> dict[AllocationKey, QueueRow]:
     tokens_in = cache(TOKEN.findall)
     return {(token, array_index(row)): row for row in rows for token in tokens_in(row.label)}
 
@@ -85,9 +78,9 @@ class Poller:
         self._last_squeue = -math.inf
         self._failing: set[str] = set()
 
-    def poll(self, queries: Sequence[JobQuery]) -> dict[JobQuery, SlurmStatus]:
+    def poll(self, queries: Iterable[JobQuery]) -> dict[JobQuery, SlurmStatus]:
         by_cluster = defaultdict(list)
-        for query in queries:
+        for query in dict.fromkeys(queries):
             by_cluster[query.cluster].append(query)
         since_squeue = time.monotonic() - self._last_squeue
         is_queue_due = since_squeue > _POLLS_BETWEEN_SQUEUES * self._interval
@@ -107,8 +100,8 @@ class Poller:
         }
         is_enough = not is_queue_due and all(q.is_answered_by(histories.get(q)) for q in queries)
         queue = None if is_enough else self._squeue(cluster)
-        ours = by_token(queue or ())
-        found = {q: row for q in queries if (row := ours.get((q.token, q.array_index)))}
+        ours = by_allocation(queue or ())
+        found = {q: row for q in queries if (row := ours.get(q.key))}
         causes = self._pending.why_never(cluster, found.values()) if self._pending else {}
         never = {q: causes.get(row.job_id, "") for q, row in found.items()}
         return {

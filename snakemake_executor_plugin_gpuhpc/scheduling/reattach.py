@@ -57,7 +57,7 @@ class Reattacher:
             if not self.earlier_jobs.claim(old):
                 others.append(old)
                 if lifecycle.is_being_cancelled(old):
-                    waits = f"waits until its cancelled Slurm job {old.current.job_id} has ended"
+                    waits = f"waits until its cancelled Slurm job {old.job_id} has ended"
                     self.log.info(f"{record.label} {waits}")
             elif record is job.record and self._can_follow(old, job):
                 record = self._attach(old, job.record)
@@ -90,10 +90,12 @@ class Reattacher:
 
     def _attach(self, old: Record, new: Record) -> Record:
         is_of_earlier_run = old.is_inherited or not old.is_of_same_detached_run(new)
-        old.is_inherited, old.doubts = old.phase in IN_SLURM and is_of_earlier_run, 0
-        old.budget, old.retries, old.detached_run = new.budget, new.retries, new.detached_run
+        old.is_inherited = old.phase in IN_SLURM and is_of_earlier_run
+        old.retries, old.preemption_retries = new.retries, new.preemption_retries
+        old.detached_run = new.detached_run
         if old.submissions and old.phase != Phase.WAITING:
-            job_id = old.current.job_id or "(being looked for)"
+            old.current.inconclusive_polls = 0
+            job_id = old.job_id or "(being looked for)"
             self.log.info(f"{old.label} re-attached to Slurm job {job_id}; log: {old.log}")
             if old.phase in IN_SLURM and old.current.moved_from:
                 self.log.info(
@@ -117,7 +119,7 @@ class Reattacher:
             return
         if old.phase in IN_SLURM and not lifecycle.is_being_cancelled(old):
             lifecycle.stop(old, Phase.CANCELLED, f"was replaced, because {why}")
-            job_id = old.current.job_id or old.current.token
+            job_id = old.job_id or old.allocation.token
             self.log.info(f"{old.label} has changed; replacing Slurm job {job_id}, because {why}")
         elif old.phase == Phase.WAITING:
             lifecycle.close(old, Phase.CANCELLED, time.time(), "was replaced")

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
 from ..protocol.notices import read_notices
-from ..protocol.packing import Packing
 from ..protocol.task import read_task_file
 from ..protocol.workspace import TOKEN, Workspace, new_record_id
 from ..slurm.commands import Commands, SlurmError
@@ -27,14 +26,15 @@ from ..slurm.states import ENDED, WAITING
 from ..state import lifecycle
 from ..state.journal import (
     NOT_A_RUN,
+    Entry,
     parse_record,
     read_entries,
     read_journal_files,
     read_open_entries,
 )
 from ..state.journal_writer import JournalWriter
-from ..state.record import IN_SLURM, Phase, Record, Submission, task_name
-from .cancel import remove_task_file
+from ..state.record import Allocation, Phase, Record, Submission
+from .cancel import remove_task_file, tasks_in
 from .job_script import keys_in_script
 from .poller import array_index
 
@@ -79,38 +79,37 @@ def query_queues(
 def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
     found = Unrecorded([], [])
     jobs = {
-        f"{job.token}.{job.index or 0}": (job, name)
-        for in_slurm, name in jobs_of_folder(workspace, queues)
-        for job in _in_pack(workspace, in_slurm)
+        job.name: (job, name)
+        for allocation, name in jobs_of_folder(workspace, queues)
+        for job in _submissions_in(workspace, allocation)
     }
     # A job that has just ended counts if no run has read its notices, since the DAG may be older.
     unread = read_notices(workspace, jobs)
-    tasks = [task for task, (job, _) in jobs.items() if job.state not in ENDED or task in unread]
+    tasks = [t for t, (job, _) in jobs.items() if job.allocation.state not in ENDED or t in unread]
     files = read_journal_files(workspace) if tasks else []
-    followed = {task_name(e.record) for e in read_open_entries(files) if e.record.phase in IN_SLURM}
-    tasks = [task for task in tasks if task not in followed]
-    entries = read_entries(files) if tasks else []
-    known = {
-        (job.token, index)
-        for entry in entries
-        for job in entry.record.submissions
-        for index in (job.index, *([] if job.pack is not None else [job.array_index]))
-    }
-    for each in tasks:
+
+    def missing_from(entries: Iterable[Entry]) -> list[str]:
+        known = [job for entry in entries for job in entry.record.submissions]
+        names, keys = {job.name for job in known}, {job.allocation.key for job in known}
+        # With its files deleted, a shared allocation looks like any other, so only its key counts.
+        allocations = ((task, jobs[task][0].allocation) for task in tasks)
+        return [t for t, a in allocations if not (t in names if a.is_shared else a.key in keys)]
+
+    tasks = missing_from(read_open_entries(files))
+    for each in missing_from(read_entries(files)) if tasks else ():
         job, name = jobs[each]
-        if (job.token, job.index) in known:
-            continue
+        allocation = job.allocation
         try:
-            task = json.loads(read_task_file(workspace.task_file(job.token, job.index)))
+            task = json.loads(read_task_file(workspace.task_file(allocation.token, job.index)))
             if each not in unread and os.path.exists(task["done_file"]):
                 continue  # a run has reported its end
             record = parse_record(task["record"])
         except (OSError, ValueError, KeyError) as error:
             log_ignored(error)
-            if job.state not in ENDED:
+            if allocation.state not in ENDED:
                 found.lost.append(lost_record(job, name))
         else:
-            lifecycle.activate(record, job.job_id)
+            lifecycle.activate(record, allocation.job_id)
             found.recovered.append(record)
     return found
 
@@ -118,7 +117,7 @@ def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
 def lost_record(job: Submission, name: str) -> Record:
     """Make a record from what Slurm knows about a job."""
     rule = name.rpartition(".")[0] or name
-    return Record(new_record_id(), rule, created=job.sent, submissions=[job])
+    return Record(new_record_id(), rule, created=job.allocation.sent, submissions=[job])
 
 
 def fill_in_outputs(commands: Commands, lost: Iterable[Record]) -> None:
@@ -131,19 +130,19 @@ def fill_in_outputs(commands: Commands, lost: Iterable[Record]) -> None:
         return {}
 
     for record in lost:
-        job = record.current
+        job = record.allocation
         parent_id = (job.job_id or "").partition("_")[0]
         record.outputs = keys_of(job.cluster, parent_id).get(job.array_index or 0, [])
 
 
 def has_started(lost: Record) -> bool:
     """Tell whether a lost job has ever started, and so may have left half of an output."""
-    return lost.current.state not in WAITING or lost.current.restarts > 0
+    return lost.allocation.state not in WAITING or lost.allocation.restarts > 0
 
 
 def is_working(lost: Record) -> bool:
     """Tell whether a lost job may yet succeed. One that starts with no task file does nothing."""
-    return lost.current.state not in {*WAITING, "COMPLETING"}
+    return lost.allocation.state not in {*WAITING, "COMPLETING"}
 
 
 def repair_journal(workspace: Workspace, found: Unrecorded, header: Mapping[str, Any]) -> None:
@@ -159,7 +158,7 @@ def repair_journal(workspace: Workspace, found: Unrecorded, header: Mapping[str,
         raise GpuhpcError(f"{workspace.journals} cannot be written: {error.strerror}.") from None
 
 
-def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Submission, str]]:
+def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Allocation, str]]:
     """Yield each job of this folder that squeue lists, with its name."""
 
     @cache
@@ -172,18 +171,19 @@ def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Submi
         for row in rows:
             match = _SCRIPT.fullmatch(row.script)
             if match and is_this_folder(match[1]):
-                job = Submission(match[2], array_index(row), time.time(), row.job_id, cluster)
-                job.state, job.restarts = row.state, row.restarts
-                yield job, row.name
+                allocation = Allocation(
+                    match[2], array_index(row), time.time(), row.job_id, cluster
+                )
+                allocation.state, allocation.restarts = row.state, row.restarts
+                yield allocation, row.name
 
 
-def _in_pack(workspace: Workspace, job: Submission) -> list[Submission]:
-    """Return the jobs that this Slurm job still has to run, or else the Slurm job itself."""
-    if not (packing := Packing.read(workspace.submission(job.token))):
-        return [job]
-    members = packing.members(job.index or 0)
+def _submissions_in(workspace: Workspace, allocation: Allocation) -> list[Submission]:
+    """Return the tasks that this allocation still has to run."""
+    if not (indices := tasks_in(workspace, allocation.key)):
+        return [Submission(allocation, allocation.array_index or 0)]
     return [
-        replace(job, index=index, pack=job.index, pack_size=len(members), runs={})
-        for index in members
-        if not workspace.task_file(job.token, index, "cancelled").exists()
+        Submission(replace(allocation, is_shared=True, tasks=len(indices)), index)
+        for index in indices
+        if not workspace.task_file(allocation.token, index, "cancelled").exists()
     ]

@@ -20,7 +20,7 @@ from ..site.model import Site
 from ..slurm.commands import Commands
 from ..slurm.sbatch import Outcome, SbatchResult, submit, with_site_meaning
 from ..state import lifecycle
-from ..state.record import Phase, Record, Refusal, Submission
+from ..state.record import Allocation, Phase, Record, Refusal, Submission
 from .dead_ends import SubmitCaps
 from .job_script import ScriptWriter
 from .job_table import Destination, JobTable, Log
@@ -49,7 +49,7 @@ class _Call:
     token: str = field(default_factory=new_token)
 
     @property
-    def slurm_jobs(self) -> int:
+    def allocations(self) -> int:
         return self.packing.packs if self.packing else len(self.records)
 
     @property
@@ -58,11 +58,10 @@ class _Call:
 
     def submission(self, index: int) -> Submission:
         request, placement, packing = self.request, self.placement, self.packing
-        return Submission(
-            pack_size=len(packing.members(index // packing.size)) if packing else 0,
-            pack=index // packing.size if packing and packing.packs > 1 else None,
+        number = index // packing.size if packing else index
+        allocation = Allocation(
             token=self.token,
-            index=index if len(self.records) > 1 else None,
+            array_index=number if self.allocations > 1 else None,
             sent=time.time(),
             cluster=placement.cluster,
             route=placement.route,
@@ -71,11 +70,17 @@ class _Call:
             preemptible=placement.preemptible,
             node_classes=placement.node_classes,
             model=placement.model,
+            minutes=placement.minutes,
+            is_shared=packing is not None,
+            tasks=len(packing.members(number)) if packing else 1,
+        )
+        return Submission(
+            allocation,
+            index,
             gpus=request.gpus,
             nodes=request.nodes,
             cores=placement.cores * request.tasks,
             mem_mib=request.node_memory_mib(placement.cores * request.tasks_per_node) or None,
-            minutes=placement.minutes,
             is_last_slice=(placement.minutes or 0) >= (request.minutes or 0),
         )
 
@@ -254,16 +259,16 @@ class Submitter:
     def _refuse_at_lasting_cap(self, call: _Call, answer: SbatchResult) -> SbatchResult:
         """Turn a submit cap into a refusal if no job's end can make room under it."""
         with self.table.lock:
-            active = self.table.count_in_slurm[Destination.of(call.placement)] - call.slurm_jobs
+            active = self.table.count_in_slurm[Destination.of(call.placement)] - call.allocations
         if answer.outcome is not Outcome.CAPPED or active:
             return answer
         cluster, options = call.placement.cluster, call.sent_options
-        if not (cause := self._caps.why_never(cluster, options, answer.text, call.slurm_jobs)):
+        if not (cause := self._caps.why_never(cluster, options, answer.text, call.allocations)):
             return answer
         return SbatchResult(Outcome.REFUSED, f"{answer.text}\nWaiting will not help: {cause}.")
 
     def _update_throttle(self, call: _Call, answer: SbatchResult) -> None:
-        throttle, size, now = self._throttle(call.placement), call.slurm_jobs, time.monotonic()
+        throttle, size, now = self._throttle(call.placement), call.allocations, time.monotonic()
         if answer.outcome is Outcome.CAPPED:
             active = self.table.count_in_slurm[Destination.of(call.placement)]
             throttle.capped(size, active - size, now)
@@ -281,7 +286,7 @@ class Submitter:
     def _update_records(self, call: _Call, answer: SbatchResult) -> None:
         outcome, options = answer.outcome, shlex.join(call.sent_options)
         refusals = [Refusal(answer.text, options)]
-        cannot_shrink = outcome is Outcome.ARRAY_TOO_LARGE and call.slurm_jobs == 1
+        cannot_shrink = outcome is Outcome.ARRAY_TOO_LARGE and call.allocations == 1
         may_retry = outcome in _NO_JOB_WAS_MADE and not cannot_shrink
         if outcome in (Outcome.NO_ACCESS, Outcome.REFUSED) and call.packing:
             self._refused_packs.add(call.placement)
@@ -293,7 +298,9 @@ class Submitter:
                 self.log.once(f"sbatch refused {options} ({answer.summary}); trying another route")
         # A job's own notice may have come before sbatch's reply.
         records = [
-            r for r in call.records if r.phase == Phase.SUBMITTING and r.current.token == call.token
+            r
+            for r in call.records
+            if r.phase == Phase.SUBMITTING and r.allocation.token == call.token
         ]
         for record in records:
             with self.table.change(record):
@@ -312,12 +319,11 @@ class Submitter:
                 self.log.once(f"{rule}: {call.placement.submit_command} {options}")
 
     def _accept(self, record: Record, answer: SbatchResult) -> None:
-        submission = record.current
-        task = "" if submission.array_index is None else f"_{submission.array_index}"
-        submission.cluster = submission.cluster or answer.cluster
-        lifecycle.activate(record, f"{answer.job_id}{task}")
-        lifecycle.set_slurm_state(record, "PENDING")
-        self.log.info(f"{record.label} is Slurm job {submission.job_id}; log: {record.log}")
+        allocation = record.allocation
+        element = "" if allocation.array_index is None else f"_{allocation.array_index}"
+        allocation.cluster = allocation.cluster or answer.cluster
+        lifecycle.activate(record, f"{answer.job_id}{element}")
+        self.log.info(f"{record.label} is Slurm job {record.job_id}; log: {record.log}")
 
     def _fail_waiting(self, records: list[Record], error: Exception) -> None:
         with self.table.transaction():
@@ -328,14 +334,16 @@ class Submitter:
                 if record.avoids_preemption:
                     reason = f"{record.reason}; no non-preemptible route fits"
                 with self.table.change(record):
-                    lifecycle.close(record, Phase.FAILED, time.time(), reason)
+                    lifecycle.close(record, Phase.FAILED, time.time(), reason, record.cause)
 
 
 def _minutes_left(records: Iterable[Record]) -> dict[str, int]:
     """Return the runtime left after some slices, by id. Packed jobs get the same, to stay alike."""
     together = defaultdict(list)
     for record in filter(attrgetter("slices"), records):
-        together[record.current.token if record.current.pack_size else record.id].append(record)
+        together[record.allocation.token if record.allocation.is_shared else record.id].append(
+            record
+        )
     left: dict[str, int] = {}
     for group in together.values():
         most = max(record.minutes_left or 0 for record in group)

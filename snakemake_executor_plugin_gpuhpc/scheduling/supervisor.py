@@ -23,9 +23,9 @@ from ..slurm.scancel import cancel_ids
 from ..state import lifecycle
 from ..state.gpu_memory import gpu_memory_error
 from ..state.lifecycle import Action, ActionType, Policy, SlurmStatus
-from ..state.record import CLOSED, IN_SLURM, Phase, Record
+from ..state.record import CLOSED, IN_SLURM, PROGRAM_FAILED, Phase, Record
 from ..verbose import debug_log
-from .cancel import cancel_records, ids_to_scancel, remove_task_file
+from .cancel import cancel_records, remove_task_file, withdraw
 from .earlier_jobs import EarlierJobs
 from .job_table import JobTable, Log
 from .poller import JobQuery, Poller
@@ -176,31 +176,31 @@ class Supervisor:
                 table.lock.wait(max(0, due - time.monotonic()) if table.in_slurm else 1)
                 return
             table.schedule.polled(time.monotonic())
-            records = {
-                JobQuery.about(record): record
+            asked = [
+                (JobQuery.about(record), record)
                 for record in table.in_slurm.values()
-                if record.current.token != table.being_sent
-            }
-        statuses = self.poller.poll(list(records))
+                if record.allocation.token != table.being_sent
+            ]
+        statuses = self.poller.poll(query for query, _ in asked)
         self._read_notices()  # a notice may be newer than Slurm's answer
         tokens = {query.token for query, status in statuses.items() if _needs_its_files(status)}
         deleted = {token for token in tokens if is_gone(self.workspace.submission(token))}
         to_cancel = defaultdict(list)
         with table.transaction():
-            for query, record in records.items():
+            for query, record in asked:
                 if table.is_closing or record.phase not in IN_SLURM:
                     continue
-                if record.current.token == query.token:
+                if record.allocation.token == query.token:
                     with table.change(record):
                         status = statuses[query]
                         if query.token in deleted and _needs_its_files(status):
                             self._send_again(record)
                         actions = lifecycle.apply_status(record, status, time.time(), self.policy)
                     if Action(ActionType.CANCEL) in actions:
-                        to_cancel[record.current.cluster].append(record)
+                        to_cancel[record.allocation.cluster].append(record)
                     self._carry_out(record, actions)
-            # Inside the transaction, since a packed job that has just ended may be sent again.
-            to_cancel_ids = {c: ids_to_scancel(self.workspace, rs) for c, rs in to_cancel.items()}
+            # Inside the transaction, since a task that has just left may be sent again.
+            to_cancel_ids = {c: withdraw(self.workspace, rs) for c, rs in to_cancel.items()}
         for cluster, job_ids in to_cancel_ids.items():
             with ignoring(SlurmError):  # the next poll cancels them again
                 cancel_ids(self.commands, cluster, job_ids)
@@ -236,7 +236,7 @@ class Supervisor:
         with self.table.transaction(), self.table.change(record):
             record.gpu_memory_error = error
             spec = self.table.specs.pop(record.id, None)
-        if record.submissions and record.end_state in ("", "FAILED"):
+        if record.submissions and record.cause in (None, *PROGRAM_FAILED):
             run = record.current.latest_run
             if run and run.node and record.phase != Phase.CANCELLED:
                 succeeded = record.phase == Phase.SUCCEEDED

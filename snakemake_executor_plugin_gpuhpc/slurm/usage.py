@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Allocation:
+class UsageRow:
     state: str
     submit: int | None
     start: int | None
@@ -49,15 +49,15 @@ class Allocation:
 
 def query_usage(
     commands: Commands, cluster: str | None, job_ids: Collection[str]
-) -> dict[str, list[Allocation]]:
+) -> dict[str, list[UsageRow]]:
     argv = ["sacct", *cluster_option(cluster), "-D", "-n", "-P", "--noconvert"]
     argv.append(f"--format={','.join(_FIELDS)}")
     return parse_usage("".join(commands.output([*argv, ids]) for ids in id_options(job_ids)))
 
 
-def parse_usage(text: str) -> dict[str, list[Allocation]]:
+def parse_usage(text: str) -> dict[str, list[UsageRow]]:
     """Return each job's allocations, the oldest first. A step belongs to the row above it."""
-    found: defaultdict[str, list[Allocation]] = defaultdict(list)
+    found: defaultdict[str, list[UsageRow]] = defaultdict(list)
     for line in text.split("\n"):
         cells = line.split("|", _FIXED_FIELDS)
         if len(cells) <= _FIXED_FIELDS or not (match := _ID.fullmatch(cells[0])):
@@ -75,10 +75,10 @@ def parse_usage(text: str) -> dict[str, list[Allocation]]:
     return dict(found)
 
 
-def _allocation(row: dict[str, str]) -> Allocation:
+def _allocation(row: dict[str, str]) -> UsageRow:
     allocated = _amounts(row["AllocTRES"])
     typed = {name[9:]: n for name, n in allocated.items() if name.startswith("gres/gpu:")}
-    return Allocation(
+    return UsageRow(
         state=row["State"].partition(" ")[0].rstrip("+"),
         submit=epoch(row["Submit"]),
         start=epoch(row["Start"]),

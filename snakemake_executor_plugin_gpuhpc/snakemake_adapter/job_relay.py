@@ -132,7 +132,7 @@ class JobRelay:
         if len(jobs) == 1 or not record.submissions:
             return {}
         first = record.submissions[0]
-        done_file = self.workspace.task_file(first.token, first.index, "done")
+        done_file = self.workspace.task_file(first.allocation.token, first.index, "done")
         refresh([done_file])
         unfinished = progress.unfinished(task._replace(done_file=str(done_file)))
         return {job: m for job, m in zip(jobs, task.members, strict=True) if m not in unfinished}
@@ -156,7 +156,7 @@ class JobRelay:
         """Tell Snakemake how `record` has ended. It is `wanted`, or an earlier one in its place."""
         job: Any = info.job
         if record.submissions:
-            info.external_jobid = record.current.job_id
+            info.external_jobid = record.job_id
         refresh([*job.output, *job.log])
         if record.phase == Phase.SUCCEEDED:
             if self.deletes_successful_logs:

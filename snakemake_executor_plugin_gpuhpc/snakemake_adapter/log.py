@@ -39,4 +39,4 @@ def first_few(items: Sequence[str], most: int) -> str:
 
 
 def list_jobs(records: Sequence[Record]) -> str:
-    return first_few([f"{r.current.job_id or r.current.token} ({r.label})" for r in records], 20)
+    return first_few([f"{r.job_id or r.allocation.token} ({r.label})" for r in records], 20)

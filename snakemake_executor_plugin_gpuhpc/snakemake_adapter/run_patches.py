@@ -19,7 +19,6 @@ from ..snakemake_internals.names import UnsupportedSnakemakeError
 from ..snakemake_internals.resource_patches import reading_resources
 from ..state.journal import read_journal_files, read_open_entries
 from ..state.lifecycle import is_being_cancelled
-from ..state.record import task_name
 from ..verbose import debug_log, showing_debug_log
 from . import locks, unfinished_outputs
 from .api_errors import without_traceback
@@ -146,7 +145,7 @@ class RunPatches(ExitStack):
             self.hand_over.run.waiting_file.touch()
         with without_traceback():
             jobs.wait()
-        self.waited_for.update(map(task_name, jobs.records))
+        self.waited_for.update(record.current.name for record in jobs.records)
 
 
 def _submitted_groups(dag: Any) -> dict[str, str]:

@@ -233,7 +233,7 @@ class Session:
 
     def _warn_of_unfollowed_jobs(self, *, needed: bool) -> None:
         unclaimed = self._supervisor.earlier_jobs.unclaimed(needed=needed)
-        if left := [record for record in unclaimed if record.current.state != "COMPLETING"]:
+        if left := [record for record in unclaimed if not record.current.is_ending]:
             self._log.warning(
                 f"an earlier run left {count_of(len(left), 'job')} that this run does not "
                 f"follow: {list_jobs(left)}. See gpuhpc status and gpuhpc cancel"

@@ -97,7 +97,7 @@ class TaskBuilder:
             created=time.time(),
             resumable=request.resumable,
             runtime=request.minutes,
-            budget=self._settings.preemption_retries,
+            preemption_retries=self._settings.preemption_retries,
             is_forced=any(member.is_forced for member in members),
         )
         unneeded = list(map(str, self._workflow.dag.get_unneeded_temp_files(job)))

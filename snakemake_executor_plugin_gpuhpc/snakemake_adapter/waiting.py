@@ -17,13 +17,13 @@ from ..errors import GpuhpcError
 from ..protocol.stamps import digest
 from ..protocol.workspace import Workspace
 from ..scheduling import other_users, recovery
-from ..scheduling.poller import by_token
+from ..scheduling.poller import by_allocation
 from ..site.model import Site
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED, WAITING
 from ..state.journal import Entry
-from ..state.record import Record, task_name
+from ..state.record import Record
 from ..units import count_of, printable
 from .log import list_jobs
 from .restart import all_input_keys, all_output_keys, keys_of
@@ -60,10 +60,12 @@ class JobsInTheWay:
         found = recovery.find_unrecorded(workspace, queues)
         started = list(filter(recovery.has_started, found.lost))
         recovery.fill_in_outputs(self.commands, started)
-        self.lost = [r for r in started if recovery.is_working(r) or task_name(r) not in waited_for]
+        self.lost = [
+            r for r in started if recovery.is_working(r) or r.current.name not in waited_for
+        ]
         recorded = other_users.recorded_jobs(workspace)
         self.of_others = _colliding(
-            dag, [entry for entry in recorded if task_name(entry.record) not in waited_for]
+            dag, [entry for entry in recorded if entry.record.current.name not in waited_for]
         )
         self.lost_of_others = other_users.unrecorded_jobs(workspace, self.commands, clusters)
         return found
@@ -98,14 +100,14 @@ class JobsInTheWay:
     def any_in_slurm(self, *, is_first: bool = True) -> bool:
         """Ask Slurm. The first time, raise if it hides a job that may still run."""
         users = {os.getuid(), *(entry.journal.uid for entry in self.of_others)}
-        rows = by_token(
+        rows = by_allocation(
             row
-            for cluster in {record.current.cluster for record in self.records}
+            for cluster in {record.allocation.cluster for record in self.records}
             for row in query_queue(self.commands, cluster, None if self.lost_of_others else users)
         )
 
         def state_of(record: Record) -> str | None:
-            row = rows.get((record.current.token, record.current.array_index))
+            row = rows.get(record.allocation.key)
             return row.state if row else None
 
         if is_first:

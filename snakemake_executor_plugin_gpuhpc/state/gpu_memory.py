@@ -10,7 +10,7 @@ from ..site.model import NodeClass, Site
 from ..units import exact_size, format_mib, parse_mib
 from .gpu_models import allocations_with_gpu_memory, gpu_memory_of, models_of, possible_node_classes
 from .logs import last_run, read_tail
-from .record import Record, Run
+from .record import PROGRAM_FAILED, Record, Run
 
 # A bare "out of memory" is no proof: Slurm prints it for RAM, and TensorFlow when it can go on.
 _OUT_OF_GPU_MEMORY = re.compile(
@@ -44,7 +44,7 @@ def gpu_memory_error(record: Record) -> str:
     """Return the GPU out-of-memory error that a failed job's logs end in, or nothing."""
     if record.gpu_memory_error is not None:
         return record.gpu_memory_error
-    if record.end_state != "FAILED" or not (record.submissions and record.current.gpus):
+    if record.cause not in PROGRAM_FAILED or not (record.submissions and record.current.gpus):
         return ""
     for path in (record.log, *record.rule_logs):
         log = last_run(read_tail(path))

@@ -14,7 +14,9 @@ def possible_node_classes(
     site: Site, sent: Submission, run: Run, node_tags: Collection[str] = ()
 ) -> list[NodeClass]:
     """Return the node classes that a run may have had. `node_tags` are features and GRES types."""
-    classes = {name: site.nodes[name] for name in sent.node_classes if name in site.nodes}
+    classes = {
+        name: site.nodes[name] for name in sent.allocation.node_classes if name in site.nodes
+    }
     if len(classes) < 2:
         return list(classes.values())
     device_name = next((device["name"] for device in run.usage.get("gpus", ())), "")
@@ -41,7 +43,9 @@ def model_name(sent: Submission, classes: Collection[NodeClass]) -> str | None:
     """Name the job's GPU: `a100`, or `a100 or t4` if it could be either. None for a CPU job."""
     if not sent.gpus:
         return None
-    return sent.model or " or ".join(sorted({node.model for node in classes})) or "unknown"
+    return (
+        sent.allocation.model or " or ".join(sorted({node.model for node in classes})) or "unknown"
+    )
 
 
 def allocations_with_gpu_memory(
@@ -55,7 +59,7 @@ def allocations_with_gpu_memory(
         nodes=sent.nodes,
         tasks=sent.nodes,
         mem_mib=sent.mem_mib,
-        minutes=sent.minutes,
+        minutes=sent.allocation.minutes,
     )
     fitting = fitting_allocations(request, site)
     return sorted(fitting, key=lambda a: (gpu_memory_of(a), a.route.preemptible))

@@ -6,7 +6,6 @@ record's last line, in the newest file that has it, is the true one. `journal_wr
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,10 +17,11 @@ from pydantic import TypeAdapter, ValidationError
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
 from ..protocol.workspace import TOKEN, Workspace
+from .migration import migrate
 from .process import Process
-from .record import CLOSED, IN_SLURM, Cause, Phase, Record, Refusal
+from .record import CLOSED, IN_SLURM, Record
 
-FORMAT = 1
+FORMAT = 2
 NOT_A_RUN = "not_a_run"  # a key in the header of a file that only corrects earlier ones
 DETACHED_RUN = "detached_run"  # a key in the header: the token of the run that it is part of
 _TAIL_BYTES = 1 << 16
@@ -114,10 +114,10 @@ def read_journal_files(workspace: Workspace) -> list[JournalFile]:
             header = next(_parse_lines([stream.readline()]), {})
             if "format" not in header:
                 continue  # its writer was killed in the first write, before any sbatch
-            if header["format"] != FORMAT:
+            if header["format"] not in range(1, FORMAT + 1):
                 raise GpuhpcError(
                     f"{path}:1: this journal has format {header['format']}, and this gpuhpc reads "
-                    f"format {FORMAT}. Upgrade gpuhpc."
+                    f"formats up to {FORMAT}. Upgrade gpuhpc."
                 )
             stream.seek(max(0, stream.seek(0, os.SEEK_END) - _TAIL_BYTES))
             last = next(_parse_lines(stream.read().splitlines()[-1:]), {})
@@ -145,20 +145,7 @@ def read_entries(files: Iterable[JournalFile]) -> list[Entry]:
 
 
 def parse_record(data: dict[str, Any]) -> Record:
-    record = _RECORD.validate_python(data)
-    if "cause" not in data and record.phase is Phase.FAILED:
-        _migrate_reason(record)
-    return record
-
-
-def _migrate_reason(record: Record) -> None:
-    """Work out the cause of a failure from the first release, which stored only a sentence."""
-    if record.reason.startswith("was not accepted by sbatch:\n"):
-        found = re.findall(r"\n(.*?)\nOptions: ([^\n]*)", record.reason, re.DOTALL)
-        record.cause, record.refusals = Cause.REFUSED, [Refusal(*each) for each in found]
-        record.reason = record.reason.partition(":")[0]
-    elif re.search(r"exit code 137|\(signal 9\)", record.reason):
-        record.cause = Cause.KILLED
+    return _RECORD.validate_python(migrate(data))
 
 
 def unfinished(files: list[JournalFile]) -> list[JournalFile]:

@@ -1,11 +1,12 @@
-"""The state machine of a job. Only this module changes a record's phase or its Slurm state.
+"""The state machine of a task. Only this module changes a record's phase or its Slurm state.
 
 It does no I/O: `apply_notice` and `apply_status` return actions for the caller to carry out.
-It keeps three rules:
+It keeps four rules:
 
-- A job succeeds only by its own clean exit notice, or by Slurm's COMPLETED.
-- A job ends in any other way only once squeue, or its pack, shows that it cannot run again.
-- A query that failed says nothing about a job.
+- A task succeeds only by its own clean exit notice, or by Slurm's COMPLETED.
+- It ends in any other way only once squeue, or its dispatcher, shows that it cannot run again.
+- A query that failed says nothing about it.
+- An allocation's state comes only from Slurm. A task's verdict is its phase and its cause.
 """
 
 import math
@@ -48,7 +49,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class SlurmStatus:
-    """What one poll found for one submission. sacct is asked first, so `queue` is the newer."""
+    """What one poll found for one allocation. sacct is asked first, so `queue` is the newer."""
 
     history: Sequence[SacctRow] | None = None  # None if sacct did not answer
     queue_answered: bool = False
@@ -74,9 +75,9 @@ def needs_quick_poll(record: Record) -> bool:
     """Tell whether the next poll is likely to change the record's phase."""
     if record.phase not in IN_SLURM:
         return False
-    run = record.current.latest_run
+    run, is_unclear = record.current.latest_run, record.current.inconclusive_polls > 0
     has_ended = run is not None and (bool(run.warning) or run.exit_code is not None)
-    return record.phase != Phase.ACTIVE or record.is_inherited or record.doubts > 0 or has_ended
+    return record.phase != Phase.ACTIVE or record.is_inherited or is_unclear or has_ended
 
 
 def is_being_cancelled(record: Record) -> bool:
@@ -97,7 +98,7 @@ def undo_submission(record: Record) -> None:
 
 def activate(record: Record, job_id: str | None) -> None:
     """Note that Slurm has the current submission under this id."""
-    record.current.job_id = job_id
+    record.allocation.job_id = job_id
     _set_phase(record, Phase.ACTIVE)
 
 
@@ -112,7 +113,7 @@ def refuse(record: Record, refusals: list[Refusal], now: float, *, may_exist: bo
 
 def stop(record: Record, then: Phase, reason: str) -> None:
     """Have the next polls cancel the job. Its phase becomes `then` once it has left Slurm."""
-    record.after_stop, record.reason, record.doubts = then, reason, 0
+    record.after_stop, record.reason, record.current.inconclusive_polls = then, reason, 0
     _set_phase(record, Phase.STOPPING)
 
 
@@ -129,7 +130,7 @@ def close(
 
 def mark_cancelled(record: Record, now: float, reason: str) -> None:
     """Note that scancel has worked. A job that still holds its nodes stays open."""
-    if record.phase in IN_SLURM and record.current.state == "COMPLETING":
+    if record.phase in IN_SLURM and record.current.is_ending:
         stop(record, Phase.CANCELLED, reason)
     else:
         close(record, Phase.CANCELLED, now, reason)
@@ -145,8 +146,8 @@ def cancel_by_name(record: Record, now: float) -> None:
 
 
 def set_slurm_state(record: Record, state: str) -> None:
-    _log_change(record, "Slurm state", record.current.state, state)
-    record.current.state = state
+    _log_change(record, "Slurm state", record.allocation.state, state)
+    record.allocation.state = state
 
 
 def _set_phase(record: Record, phase: Phase) -> None:
@@ -156,7 +157,7 @@ def _set_phase(record: Record, phase: Phase) -> None:
 
 def _log_change(record: Record, what: str, old: str, new: str) -> None:
     if old != new:
-        job_id = (record.submissions and record.current.job_id) or "none"
+        job_id = record.job_id or "none"
         debug_log.debug(f"{record.label}, Slurm job {job_id}: {what} {old or 'none'} -> {new}")
 
 
@@ -164,17 +165,15 @@ def apply_notice(record: Record, notice: Notice, now: float) -> list[Action]:
     """Update the record from a notice of its current submission."""
     if record.phase not in IN_SLURM:
         return []
-    submission = record.current
+    allocation = record.allocation
     actions = _set_job_id(record, notice.job_id)
-    run = submission.run(notice.restart)
+    run = record.current.run(notice.restart)
     run.node, run.partition = run.node or notice.node, run.partition or notice.partition
     if notice.kind is NoticeType.ENDED:
-        run.has_step_ended = True
+        run.has_ended, run.wants_requeue = True, notice.warning is StopWarning.REQUEUE
         if run.exit_code is None:  # otherwise the job has reported its end itself
             run.end, run.exit_code = notice.time, notice.exit_code
-        # A step cannot tell the grace time from another signal, but its pack can.
-        if notice.warning is StopWarning.REQUEUE:
-            run.wants_requeue = True
+        # A task cannot tell why it got a signal, but its dispatcher can.
         is_vague = run.warning in (StopWarning.NONE, StopWarning.SIGNAL)
         if is_vague or notice.warning is StopWarning.CANCEL:
             run.warning = notice.warning or run.warning
@@ -189,9 +188,9 @@ def apply_notice(record: Record, notice: Notice, now: float) -> list[Action]:
         actions.append(Action(ActionType.LOG_ONCE, notice.message))
     elif notice.kind is NoticeType.START:
         run.start = run.start or notice.time
-        if notice.restart >= submission.restarts:
-            set_slurm_state(record, "RUNNING")
-            submission.reason = ""
+        if notice.restart >= allocation.restarts and allocation.state != "RUNNING":
+            set_slurm_state(record, "")  # what Slurm last said is out of date
+            allocation.reason = ""
     elif notice.kind is NoticeType.EXIT:
         run.end, run.exit_code, run.usage = notice.time, notice.exit_code, dict(notice.usage)
         run.program_exit_code = notice.program_exit_code
@@ -200,23 +199,18 @@ def apply_notice(record: Record, notice: Notice, now: float) -> list[Action]:
     if is_clean_exit and not is_being_cancelled(record):
         run.outcome = RunOutcome.SUCCEEDED
         close(record, Phase.SUCCEEDED, now)
-    elif notice.restart == submission.restarts and _has_left_its_pack(record):
-        state = "CANCELLED" if run.warning is StopWarning.CANCEL else "FAILED"
-        actions += _handle_ended_job(record, state, None, None, now, Policy())
-        actions.append(Action(ActionType.REMOVE_TASK_FILE))
+    elif notice.restart == allocation.restarts and _has_left(record.current):
+        actions += [*_give_verdict(record, now, Policy()), Action(ActionType.REMOVE_TASK_FILE)]
     return actions + _report_lost_work(record)
 
 
-def _has_left_its_pack(record: Record) -> bool:
-    """Tell whether a packed job is over, though its Slurm job may run on or be requeued."""
-    run = record.current.latest_run
-    if not (run and run.has_step_ended):
+def _has_left(submission: Submission) -> bool:
+    """Tell whether a task is over, though its allocation may run on or be requeued."""
+    run = submission.latest_run
+    if not (run and run.has_ended):
         return False
-    if run.warning is StopWarning.CANCEL or (
-        record.phase == Phase.STOPPING and not run.wants_requeue
-    ):
-        return True
-    return not run.warning and run.exit_code != EXIT_INTERRUPTED
+    has_failed = not run.warning and run.exit_code != EXIT_INTERRUPTED
+    return has_failed or submission.is_withdrawn or run.warning is StopWarning.CANCEL
 
 
 def apply_status(record: Record, status: SlurmStatus, now: float, policy: Policy) -> list[Action]:
@@ -239,7 +233,7 @@ def _follow_slurm(record: Record, status: SlurmStatus, now: float, policy: Polic
     actions = _set_job_id(record, row.job_id) if row else []
     actions += _update_runs(record, history, row)
     actions += _count_requeues(record, max(len(history) - 1, row.restarts if row else 0), now)
-    latest = history[-1] if len(history) > record.current.restarts else None
+    latest = history[-1] if len(history) > record.allocation.restarts else None
     state = row.state if row else latest.state if latest else ""
     if state and state not in states.KNOWN:
         message = f"Slurm reports the unknown state {state}; gpuhpc waits for it to change"
@@ -254,34 +248,32 @@ def _follow_slurm(record: Record, status: SlurmStatus, now: float, policy: Polic
     if state not in states.ENDED:
         return actions + _handle_missing_job(record, status, now, policy)
     run = record.current.latest_run
-    # A pack's state does not say which of its jobs failed, so give their notices time to appear.
-    is_unreported = record.current.pack_size and not (run and run.exit_code is not None)
-    if state == "FAILED" and is_unreported:
-        _count_inconclusive(record, now)
-        if now - record.doubted_since < policy.patience:
-            return actions
+    # The state does not say which of several tasks failed, so give their notices time to appear.
+    is_unreported = record.allocation.is_shared and not (run and run.exit_code is not None)
+    if state == "FAILED" and is_unreported and not _is_confirmed(record, now, 1, policy.patience):
+        return actions
     # Only sacct can say who cancelled a job, so give it time to catch up.
     is_sacct_behind = status.history is not None and not (latest and latest.end)
-    needs_sacct = state == "CANCELLED" and record.phase == Phase.ACTIVE
-    if needs_sacct and is_sacct_behind:
-        polls = _count_inconclusive(record, now)
-        if polls < POLLS_TO_CONFIRM or now - record.doubted_since < _SACCT_LAG_SECONDS:
-            return actions
-    return actions + _handle_ended_job(record, state, row, latest, now, policy)
+    needs_sacct = state == "CANCELLED" and record.phase == Phase.ACTIVE and is_sacct_behind
+    if needs_sacct and not _is_confirmed(record, now, POLLS_TO_CONFIRM, _SACCT_LAG_SECONDS):
+        return actions
+    return actions + _give_verdict(record, now, policy, row, latest)
 
 
-def _count_inconclusive(record: Record, now: float) -> int:
-    """Count a poll that is not enough to act on, and return how many there have been in a row."""
-    record.doubted_since = record.doubted_since if record.doubts else now
-    record.doubts += 1
-    return record.doubts
+def _is_confirmed(record: Record, now: float, polls: int, seconds: float) -> bool:
+    """Count a poll that is not enough to act on, and tell whether enough have come in a row."""
+    submission = record.current
+    if not submission.inconclusive_polls:
+        submission.inconclusive_since = now
+    submission.inconclusive_polls += 1
+    return submission.inconclusive_polls >= polls and now - submission.inconclusive_since >= seconds
 
 
 def _set_job_id(record: Record, job_id: str) -> list[Action]:
-    record.current.job_id = job_id
+    record.allocation.job_id = job_id
     if record.phase != Phase.SUBMITTING:
         return []
-    record.doubts = 0
+    record.current.inconclusive_polls = 0
     _set_phase(record, Phase.ACTIVE)
     return [_log(record, f"is Slurm job {job_id}; log: {record.log}")]
 
@@ -308,11 +300,11 @@ def _update_runs(
 
 
 def _count_requeues(record: Record, restarts: int, now: float) -> list[Action]:
-    submission, actions = record.current, []
-    while submission.restarts < restarts:
-        run = submission.run()
-        submission.restarts += 1
-        record.doubts = 0
+    actions = []
+    while record.allocation.restarts < restarts:
+        run = record.current.run()
+        record.allocation.restarts += 1
+        record.current.inconclusive_polls = 0
         if record.phase == Phase.ACTIVE:
             then, messages = _count_interruption(record, run, now, "Slurm requeued it")
             actions += messages
@@ -329,13 +321,13 @@ def _count_interruption(
     if run.warning is StopWarning.SLICE or (run.state == "TIMEOUT" and record.resumable):
         run.outcome = RunOutcome.SLICE
         record.slices += 1
-        limit = (record.current.minutes or math.inf) * 60  # time beyond it was spent suspended
+        limit = (record.allocation.minutes or math.inf) * 60  # time beyond it was spent suspended
         # A job that requeues itself has several slices in one submission.
-        is_rest = (record.minutes_left or 0) <= (record.current.minutes or 0)
+        is_rest = (record.minutes_left or 0) <= (record.allocation.minutes or 0)
         was_last = record.current.is_last_slice or is_rest
         record.sliced_seconds += max(1.0, min(run.seconds(now), limit))
         if was_last or record.sliced_seconds >= (record.runtime or 0) * 60:
-            record.end_state = "TIMEOUT"
+            record.cause = Cause.TIMEOUT
             record.reason = f"used up its runtime of {format_minutes(record.runtime or 0)}"
             return Phase.FAILED, []
         left = format_minutes(record.minutes_left or 0)
@@ -346,15 +338,15 @@ def _count_interruption(
     where = f" on {run.node} after {format_seconds(run.seconds(now))}" if run.node else ""
     usual = "was requeued" if run.warning is StopWarning.REQUEUE else "was preempted"
     happened = _INTERRUPTIONS.get(run.state, usual) + where
-    if record.preemptions <= record.budget:
-        retry = f"retry {record.preemptions} of {record.budget}"
+    if record.preemptions <= record.preemption_retries:
+        retry = f"retry {record.preemptions} of {record.preemption_retries}"
         return None, [_log(record, f"{happened}: {retry} ({next_step})")]
-    record.end_state = run.state if run.state in states.INTERRUPTED else "PREEMPTED"
+    record.cause = Cause.NODE_FAILED if run.state in _NODE_FAILURES else Cause.PREEMPTED
     record.reason = (
-        f"{happened}, and its {record.budget} preemption retries are spent "
+        f"{happened}, and its {record.preemption_retries} preemption retries are spent "
         "(--gpuhpc-preemption-retries)"
     )
-    if record.avoids_preemption or not record.current.preemptible:
+    if record.avoids_preemption or not record.allocation.preemptible:
         return Phase.FAILED, []
     record.avoids_preemption = True
     moving = "its preemption retries are spent, so it moves to a non-preemptible route if one fits"
@@ -364,10 +356,10 @@ def _count_interruption(
 def _handle_live_job(
     record: Record, row: QueueRow, why_never: str, now: float, policy: Policy
 ) -> list[Action]:
-    submission = record.current
+    submission, allocation = record.current, record.allocation
     set_slurm_state(record, row.state)
-    submission.reason = row.reason
-    submission.expected_start = row.start if row.state == "PENDING" else None
+    allocation.reason = row.reason
+    allocation.expected_start = row.start if row.state == "PENDING" else None
     # A job that is already completing began to end under the earlier Snakemake.
     record.is_inherited &= row.state == "COMPLETING"
     actions: list[Action] = []
@@ -378,7 +370,7 @@ def _handle_live_job(
         and states.is_permanent_reason(row.reason, policy.hopeless_reasons)
     )
     if record.phase == Phase.STOPPING:
-        record.doubts = 0
+        record.current.inconclusive_polls = 0
     elif submission.moved_from and row.state == "PENDING":
         stop(record, Phase.WAITING, record.reason)
     elif (run := submission.latest_run) and run.wants_requeue:
@@ -387,26 +379,23 @@ def _handle_live_job(
         stop(record, then or Phase.WAITING, record.reason)
     elif states.is_held_after_requeue(row.state, row.reason):
         then = None
-        if not submission.restarts:
+        if not allocation.restarts:
             then, actions = _count_interruption(record, submission.run(), now, "Slurm held it")
         stop(record, then or Phase.WAITING, record.reason)
         actions.append(_log(record, "was requeued but held; resubmitting it"))
     elif not can_never_start:
-        record.doubts = 0
-        if row.state == "PENDING" and row.reason and now - submission.sent > policy.patience:
+        record.current.inconclusive_polls = 0
+        if row.state == "PENDING" and row.reason and now - allocation.sent > policy.patience:
             message = f"{record.rule} is waiting in the queue: {row.reason}"
             actions.append(Action(ActionType.LOG_ONCE, message))
-    elif _count_inconclusive(record, now) > 1 and now - record.doubted_since >= policy.patience / 3:
-        record.end_state = "PENDING"
+    elif _is_confirmed(record, now, 2, policy.patience / 3):
+        record.cause = Cause.NEVER_STARTS
         reason = f"can never start: Slurm holds it pending for {row.reason}"
         stop(record, Phase.FAILED, f"{reason} ({why_never})" if why_never else reason)
     if record.phase == Phase.STOPPING and row.state != "COMPLETING":
         actions.append(Action(ActionType.CANCEL))
-        # This poll began after the last one's actions, so a pack that is pending will not run it.
-        has_ended = bool(submission.latest_run and submission.latest_run.has_step_ended)
-        will_not_start = submission.is_withdrawn and (has_ended or row.state == "PENDING")
-        submission.is_withdrawn = bool(submission.pack_size)
-        if will_not_start or _has_left_its_pack(record):
+        # This poll began after the withdrawal, so an allocation that is pending will not run it.
+        if (submission.is_withdrawn and row.state == "PENDING") or _has_left(submission):
             _end_submission(record, record.after_stop, now)
     return actions
 
@@ -416,16 +405,16 @@ def _handle_missing_job(
 ) -> list[Action]:
     """Handle a job that squeue does not list, and for which sacct has no end."""
     submission = record.current
-    was_found = submission.job_id is not None
+    was_found = record.job_id is not None
     if submission.refusal and not was_found:
         close(record, Phase.FAILED, now, submission.refusal, Cause.REFUSED)
         return [Action(ActionType.REMOVE_TASK_FILE)]
     run = submission.latest_run
     if (run and run.exit_code is not None) or (record.phase == Phase.STOPPING and was_found):
-        return _handle_ended_job(record, "FAILED", None, None, now, policy)
+        return _give_verdict(record, now, policy)
     lacks_sacct = status.history is None and was_found
     patience = policy.patience * (_PATIENCE_FACTOR_WITHOUT_SACCT if lacks_sacct else 1)
-    if _count_inconclusive(record, now) < POLLS_TO_CONFIRM or now - record.doubted_since < patience:
+    if not _is_confirmed(record, now, POLLS_TO_CONFIRM, patience):
         return []
     if record.phase == Phase.STOPPING:
         _end_submission(record, record.after_stop, now)
@@ -433,21 +422,24 @@ def _handle_missing_job(
         _end_submission(record, Phase.WAITING, now)
     else:
         record.reason = "is lost: neither squeue nor sacct knows how it ended. Was it cancelled?"
+        record.cause = None
         _end_submission(record, Phase.FAILED, now)
     return [Action(ActionType.REMOVE_TASK_FILE)]
 
 
-def _handle_ended_job(
+def _give_verdict(
     record: Record,
-    state: str,
-    row: QueueRow | None,
-    latest: SacctRow | None,
     now: float,
     policy: Policy,
+    row: QueueRow | None = None,
+    latest: SacctRow | None = None,
 ) -> list[Action]:
-    set_slurm_state(record, state)
-    run = record.current.run()
-    run.state = run.state if run.state in states.ENDED else state
+    """End a submission that cannot run again. With no row, only the task's notices say how."""
+    run, state, code = record.current.run(), "", ""
+    if seen := row or latest:
+        state, code = seen.state, seen.exit_code
+        set_slurm_state(record, state)
+        run.state = run.state if run.state in states.ENDED else state
     if state == "COMPLETED" and not (run.warning or run.exit_code or is_being_cancelled(record)):
         close(record, Phase.SUCCEEDED, now)
         return []
@@ -455,55 +447,51 @@ def _handle_ended_job(
         _end_submission(record, record.after_stop, now)
         return []
 
-    code = row.exit_code if row else latest.exit_code if latest else str(run.exit_code)
-    if record.current.pack_size and run.exit_code is not None:
-        code = f"{run.exit_code}:0"
-    if record.resumable and code == f"{EXIT_SLICE_ENDED}:0":
+    status, _, signal = (code if run.exit_code is None else str(run.exit_code)).partition(":")
+    cause = Cause.CANCELLED if run.warning is StopWarning.CANCEL else Cause.of_state(state)
+    if record.resumable and status == str(EXIT_SLICE_ENDED):
         run.warning = StopWarning.SLICE
-    exited = state in ("FAILED", "COMPLETED")
+    had_grace = row.was_preempted if row else run.warning is StopWarning.GRACE
     by_root = latest is not None and latest.cancelled_by == "0" and not latest.elapsed
     if (
         state in states.INTERRUPTED
-        or (exited and (row.was_preempted if row else run.warning is StopWarning.GRACE))
-        or (exited and run.warning is StopWarning.SLICE)
-        or (exited and run.wants_requeue)
-        or (state == "TIMEOUT" and record.resumable and record.runtime)
-        or (state == "CANCELLED" and by_root and policy.root_cancel_is_preemption)
+        or (cause is Cause.ERROR and (had_grace or run.warning is StopWarning.SLICE))
+        or (cause is Cause.TIMEOUT and record.resumable and record.runtime)
+        or (cause is Cause.CANCELLED and by_root and policy.root_cancel_is_preemption)
+        or (cause is not Cause.CANCELLED and run.wants_requeue)
     ):
         then, actions = _count_interruption(record, run, now, "resubmitting it")
         _end_submission(record, then or Phase.WAITING, now)
         return [*actions, Action(ActionType.REMOVE_TASK_FILE)]  # its own requeue may come late
 
-    status, _, signal = code.partition(":")
     by = f" by user {latest.cancelled_by}" if latest and latest.cancelled_by else ""
-    node = f" on {run.node}" if run.node else ""
-    record.end_state = state
-    record.reason = f"ended as {state}{by}{node} with exit code {run.program_exit_code or status}"
+    where = f"{cause.in_slurms_words}{by}{f' on {run.node}' if run.node else ''}"
+    record.reason = f"ended as {where} with exit code {run.program_exit_code or status}"
     record.reason += f" (signal {signal})" if signal not in ("", "0") else ""
-    record.reason += ", after a signal" if run.warning and state == "FAILED" else ""
-    if record.current.pack_size and run.exit_code is None:
-        record.reason += (
-            f"; the log of its pack is in .snakemake/gpuhpc/jobs/{record.current.token}"
-        )
+    record.reason += ", after a signal" if run.warning and cause is Cause.ERROR else ""
+    if record.allocation.is_shared and run.exit_code is None:
+        folder = f".snakemake/gpuhpc/jobs/{record.allocation.token}"
+        record.reason += f"; the log of its pack is in {folder}"
     was_killed = status == "137" or signal == "9"  # a shell reports SIGKILL as 128 + 9
-    _end_submission(record, Phase.FAILED, now, Cause.KILLED if was_killed else None)
+    record.cause = Cause.KILLED if cause is Cause.ERROR and was_killed else cause
+    _end_submission(record, Phase.FAILED, now)
     return []
 
 
-def _end_submission(record: Record, phase: Phase, now: float, cause: Cause | None = None) -> None:
+def _end_submission(record: Record, phase: Phase, now: float) -> None:
     """Go on to the next phase, now that the current submission can never run again."""
     submission = record.current
     # A job that failed under an earlier Snakemake is tried afresh, as Snakemake itself would do.
     if phase == Phase.FAILED and (record.is_inherited or submission.moved_from):
         phase = Phase.WAITING
         submission.run().outcome = submission.run().outcome or RunOutcome.FAILED
-        record.preemptions, record.sliced_seconds, record.end_state = 0, 0.0, ""
+        record.preemptions, record.sliced_seconds, record.cause = 0, 0.0, None
     if phase in CLOSED:
-        close(record, phase, now, record.reason, cause)
+        close(record, phase, now, record.reason, record.cause if phase == Phase.FAILED else None)
         return
     last = submission.latest_run
     if last and last.start:
         last.end, last.outcome = last.end or now, last.outcome or RunOutcome.CANCELLED
-    record.earlier_starts += submission.restarts + bool(last and last.start)
-    record.doubts, record.is_inherited = 0, False
+    record.earlier_starts += record.allocation.restarts + bool(last and last.start)
+    record.is_inherited = False
     _set_phase(record, phase)

@@ -16,7 +16,7 @@ def update_lost_work(record: Record) -> list[Run]:
         is_over = (
             run.exit_code is not None
             or record.phase not in IN_SLURM
-            or (restart < submission.restarts and submission.state == "PENDING")
+            or (restart < record.allocation.restarts and record.allocation.state == "PENDING")
             or any(later.start for number, later in submission.runs.items() if number > restart)
         )
         # A job of the first release reports its warning, but not its save.

@@ -1,7 +1,7 @@
-"""What is known about one Snakemake job.
+"""What is known about one task, which is a Snakemake job or group, and about its allocations.
 
-These classes are also the format of the journal. Never rename a field or change a stored value;
-only add fields, with defaults.
+These classes are also the format of the journal. A field may be added, with a default. Any other
+change needs a new format, and a step in `migration`.
 """
 
 from dataclasses import dataclass, field
@@ -29,10 +29,43 @@ IN_SLURM = frozenset({Phase.SUBMITTING, Phase.ACTIVE, Phase.STOPPING})
 
 
 class Cause(StrEnum):
-    """Why a job failed, where `Record.end_state` does not say enough."""
+    """Why a task failed. It is the task's own, whatever becomes of its allocation."""
 
+    ERROR = "error"  # its program failed
     KILLED = "killed"  # by SIGKILL, often for using too much memory
+    OUT_OF_MEMORY = "out_of_memory"
+    TIMEOUT = "timeout"
+    DEADLINE = "deadline"
+    CANCELLED = "cancelled"  # but not by gpuhpc
+    PREEMPTED = "preempted"  # with no retry left
+    NODE_FAILED = "node_failed"  # with no retry left
+    NEVER_STARTS = "never_starts"
     REFUSED = "refused"  # by sbatch; see `Record.refusals`
+
+    @classmethod
+    def of_state(cls, state: str) -> "Cause":
+        """Return why a task failed if Slurm ended its allocation in this state."""
+        return next((cause for cause, states in _STATES.items() if state in states), cls.ERROR)
+
+    @property
+    def in_slurms_words(self) -> str:
+        """What Slurm calls a job that fails in this way, for showing to the user."""
+        return _STATES.get(self, ("",))[0]
+
+
+_STATES = {
+    Cause.ERROR: ("FAILED",),
+    Cause.KILLED: ("FAILED",),
+    Cause.OUT_OF_MEMORY: ("OUT_OF_MEMORY",),
+    Cause.TIMEOUT: ("TIMEOUT",),
+    Cause.DEADLINE: ("DEADLINE",),
+    Cause.CANCELLED: ("CANCELLED",),
+    Cause.PREEMPTED: ("PREEMPTED",),
+    Cause.NODE_FAILED: ("NODE_FAIL", "BOOT_FAIL"),
+    Cause.NEVER_STARTS: ("PENDING",),
+}
+PROGRAM_FAILED = frozenset({Cause.ERROR, Cause.KILLED})
+AllocationKey = tuple[str, int | None]  # the token and the array index
 
 
 class RunOutcome(StrEnum):
@@ -60,7 +93,7 @@ class Run:
     partition: str = ""
     start: float | None = None
     end: float | None = None
-    state: str = ""  # Slurm's, once it has been seen
+    state: str = ""  # of its allocation, once Slurm has shown it
     warning: StopWarning = StopWarning.NONE
     exit_code: int | None = None  # from the job's exit notice
     program_exit_code: int | None = None  # if it was one of gpuhpc's own, and so became 1
@@ -70,7 +103,7 @@ class Run:
     saved_file: str = ""
     checkpoint_time: float | None = None  # of its latest checkpoint before the warning
     lost_seconds: float | None = None  # the work that an interruption undid, once that is known
-    has_step_ended: bool = False  # in a pack
+    has_ended: bool = False  # its dispatcher has seen the last of its processes end
     wants_requeue: bool = False  # its program asked its dispatcher for that
 
     def seconds(self, now: float) -> float:
@@ -78,11 +111,14 @@ class Run:
 
 
 @dataclass
-class Submission:
-    """One sbatch job, one task of an array, or one step of a pack."""
+class Allocation:
+    """What Slurm grants: one job, or one element of an array. It runs one task or several.
 
-    token: str  # random; it is in the job's name and in the path of its script
-    index: int | None = None  # among the jobs of its sbatch call, if there are several
+    Each of its tasks keeps a copy, as last seen while the task was in it. `key` identifies it.
+    """
+
+    token: str  # of its sbatch call: random, and in the job's name and the path of its script
+    array_index: int | None = None
     sent: float = 0.0  # when sbatch was called
     job_id: str | None = None
     cluster: str | None = None
@@ -92,40 +128,61 @@ class Submission:
     preemptible: bool | None = None
     node_classes: tuple[str, ...] = ()
     model: str | None = None
+    minutes: int | None = None
+    is_shared: bool = False  # it has room for several tasks, so a task may end before it does
+    tasks: int = 1  # how many share its cost
+    state: str = ""  # only ever what squeue or sacct has said
+    reason: str = ""  # Slurm's reason for keeping it pending
+    expected_start: int | None = None
+    restarts: int = 0
+
+    @property
+    def key(self) -> AllocationKey:
+        """The job id would not do: it comes late, and Slurm reuses it."""
+        return self.token, self.array_index
+
+
+@dataclass
+class Submission:
+    """One task's place in one allocation, and its starts there."""
+
+    allocation: Allocation
+    index: int = 0  # of its task file, among those with the allocation's token
     gpus: int = 0
     nodes: int = 1
     cores: int = 1  # over all nodes
     mem_mib: int | None = None  # for each node
-    minutes: int | None = None
     is_last_slice: bool = True
-    state: str = ""  # Slurm's, as last seen
-    reason: str = ""  # Slurm's reason for keeping it pending
-    expected_start: int | None = None
-    restarts: int = 0
-    runs: dict[int, Run] = field(default_factory=dict)  # by Slurm's restart count
+    runs: dict[int, Run] = field(default_factory=dict)  # by the allocation's restart count
     moved_from: str = ""  # the working directory that it was sent from, if that has been renamed
     refusal: str = ""  # after an unclear reply from sbatch: why it fails if no job is found
-    pack_size: int = 0  # the jobs in its Slurm job, if it runs as a step of a pack
-    pack: int | None = None  # the pack's index in its array
-    is_withdrawn: bool = False  # its pack has been told not to run it
+    is_withdrawn: bool = False  # its task file is gone, and its allocation goes on for other tasks
+    inconclusive_polls: int = 0  # in a row
+    inconclusive_since: float = 0.0
 
     @property
-    def array_index(self) -> int | None:
-        return self.pack if self.pack_size else self.index
+    def name(self) -> str:
+        """How the names of its notices begin."""
+        return f"{self.allocation.token}.{self.index}"
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether Slurm or its dispatcher is stopping it, with nothing more to be asked of them."""
+        return self.is_withdrawn or self.allocation.state == "COMPLETING"
 
     @property
     def latest_run(self) -> Run | None:
         """The run since the last requeue, if anything is known about it."""
-        return self.runs.get(self.restarts)
+        return self.runs.get(self.allocation.restarts)
 
     def run(self, restart: int | None = None) -> Run:
         """Return the run with this restart count, by default the latest. Add it if it is new."""
-        return self.runs.setdefault(self.restarts if restart is None else restart, Run())
+        return self.runs.setdefault(self.allocation.restarts if restart is None else restart, Run())
 
 
 @dataclass
 class Record:
-    """One attempt at a Snakemake job or group, with all of its submissions."""
+    """One attempt at a task, with all of its submissions."""
 
     id: str
     rule: str
@@ -153,26 +210,31 @@ class Record:
     phase: Phase = Phase.WAITING
     after_stop: Phase = Phase.CANCELLED
     ended: float | None = None
-    end_state: str = ""  # Slurm's state behind a failure
     reason: str = ""  # why it failed or is being stopped, for people only; it follows the label
     cause: Cause | None = None
     cancelled_by_name: bool = False  # so it is not retried, and the other jobs go on
     refusals: list[Refusal] = field(default_factory=list)
     gpu_memory_error: str | None = None  # from its logs; None until they have been read
-    budget: int = 0  # how many preemption retries it may have
+    preemption_retries: int = 0  # how many it may have
     preemptions: int = 0
     avoids_preemption: bool = False
     slices: int = 0
     sliced_seconds: float = 0.0
     earlier_starts: int = 0  # before the current submission
     is_inherited: bool = False  # submitted by an earlier Snakemake, and not seen alive since
-    doubts: int = 0  # how many polls in a row were inconclusive
-    doubted_since: float = 0.0  # the time of the first of them
     submissions: list[Submission] = field(default_factory=list)
 
     @property
     def current(self) -> Submission:
         return self.submissions[-1]
+
+    @property
+    def allocation(self) -> Allocation:
+        return self.submissions[-1].allocation
+
+    @property
+    def job_id(self) -> str | None:
+        return self.allocation.job_id if self.submissions else None
 
     @property
     def runs(self) -> list[Run]:
@@ -194,8 +256,3 @@ class Record:
     @property
     def minutes_left(self) -> int | None:
         return self.runtime and max(1, -(-int(self.runtime * 60 - self.sliced_seconds) // 60))
-
-
-def task_name(record: Record) -> str:
-    """Return how the names of the current submission's notices begin."""
-    return f"{record.current.token}.{record.current.index or 0}"

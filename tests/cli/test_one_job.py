@@ -32,7 +32,7 @@ def test_logs_follows_a_job_through_a_retry_and_a_requeue(lab):
             wait_for(lambda: "own 0" in followed.read_text())
             lab.touch("go.0")
             wait_for(lambda: "own 1" in followed.read_text())
-            lab.cluster.run("scontrol", "requeue", lab.records()[-1].current.job_id)
+            lab.cluster.run("scontrol", "requeue", lab.records()[-1].job_id)
             lab.touch("go.2")
             run.finish()
             assert logs.wait(60) == 0
@@ -196,7 +196,7 @@ def logs(tmp_path, capsys, monkeypatch):
     records.append(finished("team", member_names=[("embed", {"part": "x"}), ("join", {})]))
     for number, record in enumerate(records):
         record.log, record.outputs = str(tmp_path / f"{number}.log"), [digest(f"lr=x/{number}.pt")]
-        record.current.job_id = f"70_{number}"
+        record.allocation.job_id = f"70_{number}"
         (tmp_path / f"{number}.log").write_text(f"job {number}")
     write_journal(tmp_path, records).close(is_finished=True)
     return lambda *words, code=0: gpuhpc(capsys, tmp_path, "logs", *words, code=code)

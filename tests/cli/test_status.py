@@ -42,7 +42,9 @@ def test_status_and_cancel_before_and_after_snakemake_is_killed(lab, monkeypatch
     stranger = lab.occupy("--partition=safe")
     run = lab.start()
     run.wait_for(lambda: len(lab.lines("starts")) == 4, "four starts")
-    run.wait_for(lambda: any(r.submissions and r.current.reason for r in lab.records()), "a reason")
+    run.wait_for(
+        lambda: any(r.submissions and r.allocation.reason for r in lab.records()), "a reason"
+    )
 
     # The commands' own calls are told from Snakemake's by this variable.
     lab.environment = {**lab.environment, "READER": "1"}
@@ -136,9 +138,11 @@ def test_watch_redraws_a_terminal_and_fits_it(tmp_path):
 
 @pytest.mark.subprocess
 def test_watch_prints_each_change_and_ends_with_the_run(tmp_path):
-    record = finished("train", seconds=(30, 0), phase=Phase.ACTIVE, preemptions=1, budget=10)
-    sent = record.current
-    del sent.runs[1]
+    record = finished(
+        "train", seconds=(30, 0), phase=Phase.ACTIVE, preemptions=1, preemption_retries=10
+    )
+    sent = record.allocation
+    del record.current.runs[1]
     sent.state, sent.reason, sent.expected_start = "PENDING", "Priority", int(time.time()) + 999
     journal = write_journal(tmp_path, [record])
     argv = [BIN / "gpuhpc", "status", "--watch", "--json", "-d", tmp_path]

@@ -12,9 +12,16 @@ from snakemake_executor_plugin_gpuhpc.reporting.summary import summary_lines
 from snakemake_executor_plugin_gpuhpc.resources.parse import read_request
 from snakemake_executor_plugin_gpuhpc.site.load import load_site
 from snakemake_executor_plugin_gpuhpc.state import lifecycle
-from snakemake_executor_plugin_gpuhpc.state.record import Phase, Record, Refusal, Submission
+from snakemake_executor_plugin_gpuhpc.state.record import (
+    Allocation,
+    Cause,
+    Phase,
+    Record,
+    Refusal,
+    Submission,
+)
 
-FAILED = {"phase": Phase.FAILED, "end_state": "FAILED", "reason": "ended as FAILED"}
+FAILED = {"phase": Phase.FAILED, "cause": Cause.ERROR, "reason": "ended as FAILED"}
 TORCH = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
 
 
@@ -72,7 +79,7 @@ def short_jobs(count):
         pytest.param(short_jobs(2), id="few-jobs"),
         pytest.param([*short_jobs(3), finished("a", phase=Phase.ACTIVE)], id="still-running"),
         pytest.param(
-            [*short_jobs(3), finished("a", phase=Phase.FAILED, end_state="TIMEOUT")], id="timeout"
+            [*short_jobs(3), finished("a", phase=Phase.FAILED, cause=Cause.TIMEOUT)], id="timeout"
         ),
     ],
 )
@@ -130,7 +137,7 @@ def test_the_next_card_must_take_the_job(tmp_path, advised):
 
 
 def test_a_refusal_shows_its_options_in_the_run_but_not_in_the_status(tmp_path, capsys):
-    record = Record("a", "train", submissions=[Submission("t")])
+    record = Record("a", "train", submissions=[Submission(Allocation("t"))])
     refusals = [Refusal("no such\npartition", "-p a"), Refusal("bad QoS", "-p b")]
     lifecycle.refuse(record, refusals, EPOCH, may_exist=False)
     assert describe_failure(record, load_site("hyperion")) == (

@@ -12,6 +12,7 @@ from snakemake_executor_plugin_gpuhpc.scheduling import job_script
 from snakemake_executor_plugin_gpuhpc.site.load import load_site
 from snakemake_executor_plugin_gpuhpc.snakemake_adapter.private_log import without_long_values
 from snakemake_executor_plugin_gpuhpc.state.gpu_memory import gpu_memory_error
+from snakemake_executor_plugin_gpuhpc.state.record import Cause
 
 
 def test_secrets_are_known_by_their_names(monkeypatch, tmp_path):
@@ -49,7 +50,7 @@ def test_a_bug_report_has_no_secret_of_the_setup():
 
 def test_the_journal_quotes_no_log(tmp_path):
     (tmp_path / "log").write_text("CUDA out of memory, made-up, total capacity of 9.50 GiB\n")
-    record = finished("train", log=str(tmp_path / "log"), end_state="FAILED")
+    record = finished("train", log=str(tmp_path / "log"), cause=Cause.ERROR)
     assert gpu_memory_error(record) == "out of GPU memory, total capacity of 9.50 GiB"
 
 

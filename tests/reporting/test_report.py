@@ -56,7 +56,9 @@ def test_gpu_time_agrees_with_sacct_over_requeues_and_resubmissions(lab):
     lab.touch("go")
     run.finish()
 
-    ids = ",".join(sent.job_id for record in lab.records() for sent in record.submissions)
+    ids = ",".join(
+        sent.allocation.job_id for record in lab.records() for sent in record.submissions
+    )
 
     def ended_rows():
         argv = ["sacct", "-XDnP", f"--jobs={ids}", "--format=State,ElapsedRaw"]
@@ -104,14 +106,14 @@ def test_pasted_advice_opens_a_smaller_card_to_a_measured_rule(lab):
     pasted = re.search(r"^set-resources:.*", lab.gpuhpc("report").stdout, re.DOTALL | re.MULTILINE)
     lab.write(pasted[0], "profiles/default/config.yaml")
     lab.run("--forceall")
-    assert [set(r.current.node_classes) for r in lab.records()] == [{"a100"}, {"a100", "t4"}]
+    assert [set(r.allocation.node_classes) for r in lab.records()] == [{"a100"}, {"a100", "t4"}]
 
 
 def test_the_card_that_slurm_chose_is_found_by_its_node(lab):
     nodes = dict(row.split() for row in lab.cluster.run("sinfo", "-hNo", "%f %N").splitlines())
     records = [finished(card, card=None) for card in ("a100", "t4")]
     for record in records:
-        record.current.node_classes = ("a100", "t4")
+        record.allocation.node_classes = ("a100", "t4")
         record.current.run().node = nodes[record.rule]
     write_journal(lab.folder, records, LAB)
     lab.wrap("sinfo")
@@ -125,7 +127,7 @@ def test_slurms_own_gpu_figures_serve_where_nothing_was_sampled(tmp_path, capsys
     record = finished("train", gpus=2)
     journal = write_journal(tmp_path, [record]).path
     journal.write_text(journal.read_text().replace('"use_sacct": false', '"use_sacct": true'))
-    job, token = record.current.job_id, record.current.token
+    job, token = record.job_id, record.allocation.token
     # As Slurm 24.05 and later print it, which the sandbox's version cannot.
     (tmp_path / "sacct").write_text(f"""#!/bin/sh
 echo '{job}|COMPLETED|10|20|120|100|n1|1|gpu|cpu=4,gres/gpu=2,mem=1000M|03:20.000||{token}|'

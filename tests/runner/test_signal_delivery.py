@@ -176,7 +176,7 @@ def test_a_traced_program_is_suspended_resumed_and_ends_its_own_helper(lab):
     lab.cluster.run("scontrol", "suspend", run.job_id())
     (pid,) = (path.suffix[1:] for path in lab.folder.glob("pid.*"))
     wait_for(lambda: "stop" in (lab.folder / f"/proc/{pid}/status").read_text())
-    run.wait_for(lambda: lab.records()[0].current.state == "SUSPENDED")
+    run.wait_for(lambda: lab.records()[0].allocation.state == "SUSPENDED")
     lab.cluster.run("scontrol", "resume", run.job_id())
     lab.touch("go")
     assert "retry" not in run.finish()

@@ -343,7 +343,7 @@ def test_a_snakemake_that_still_lives_is_not_taken_over(lab):
 
 def test_a_journal_of_a_newer_format_is_refused(lab):
     jobs(lab)
-    lab.write(json.dumps({"format": 2}), ".snakemake/gpuhpc/journal/000001-abc.jsonl")
+    lab.write(json.dumps({"format": 3}), ".snakemake/gpuhpc/journal/000001-abc.jsonl")
     assert "Upgrade gpuhpc" in lab.run(code=1)
     assert not lab.submissions()
 

@@ -226,7 +226,10 @@ class Workflow(RuleBasedStateMachine):
         record = Record(new_record_id(), name.partition(".")[0], members={name: str(version)})
         record.versions, record.outputs = {name: by_trigger}, [f"{name}.out"]
         record.inputs = [f"{input_name}.out"] if input_name else []
-        record.log, record.budget = str(self.workspace.logs / name), SETTINGS.preemption_retries
+        record.log, record.preemption_retries = (
+            str(self.workspace.logs / name),
+            SETTINGS.preemption_retries,
+        )
         task = Task(
             label=name,
             arguments=[],

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import BIN, REPO, wait_for
+from journals import in_format_1
 
 from snakemake_executor_plugin_gpuhpc.protocol.notices import StopWarning, read_notices
 from snakemake_executor_plugin_gpuhpc.protocol.packing import Packing
@@ -68,7 +69,7 @@ def test_a_journal_of_format_1_opens_whole(tmp_path):
     shutil.copy(stored, workspace.journals)
     (entry,) = read_open_entries(read_journal_files(workspace))
     written = json.loads(stored.read_text().splitlines()[1])
-    assert holds(json.loads(json.dumps(entry.record, default=vars)), written)
+    assert holds(in_format_1(entry.record), written)
     assert Site.model_validate(entry.journal.header["site"]).nodes["a100"].gpu_mem == 81920
 
 

@@ -23,7 +23,14 @@ from snakemake_executor_plugin_gpuhpc.state.lifecycle import (
     apply_notice,
     apply_status,
 )
-from snakemake_executor_plugin_gpuhpc.state.record import CLOSED, Cause, Phase, Record, Submission
+from snakemake_executor_plugin_gpuhpc.state.record import (
+    CLOSED,
+    Allocation,
+    Cause,
+    Phase,
+    Record,
+    Submission,
+)
 from snakemake_executor_plugin_gpuhpc.verbose import debug_log
 
 POLICY = Policy(patience=30)
@@ -64,7 +71,7 @@ class Copy:
 
 class World:
     def __init__(self, budget):
-        self.record = Record("r", "train", budget=budget)
+        self.record = Record("r", "train", preemption_retries=budget)
         self.copies = {}
         self.now = 100.0
         self.whole_runs = 0
@@ -72,7 +79,7 @@ class World:
 
     @property
     def copy(self):
-        return self.copies.get(self.record.current.token) if self.record.submissions else None
+        return self.copies.get(self.record.allocation.token) if self.record.submissions else None
 
     def happen(self, event):
         self.now += 7
@@ -91,8 +98,8 @@ class World:
         if self.record.phase != Phase.WAITING:
             return
         token = str(len(self.record.submissions))
-        sent = Submission(token, sent=self.now, preemptible=not self.record.avoids_preemption)
-        lifecycle.begin_submission(self.record, sent)
+        sent = Allocation(token, sent=self.now, preemptible=not self.record.avoids_preemption)
+        lifecycle.begin_submission(self.record, Submission(sent))
         if reply != "never-arrived":
             self.copies[token] = Copy(f"4{token}")
         if reply == "ok":
@@ -153,7 +160,7 @@ class World:
         copy = self.copy
         history = [
             SacctRow(state, nodes="n1", start=1, end=None if state == "RUNNING" else 2)
-            for state in (copy.recorded if copy and self.record.current.job_id else ())
+            for state in (copy.recorded if copy and self.record.job_id else ())
         ]
         seen = SlurmStatus(
             history if "sacct" in answering else None,
@@ -201,8 +208,10 @@ def test_interruptions_alone_never_fail_a_job_with_budget_left(events):
 
 
 def active(**fields):
-    sent = Submission("t", job_id="7", preemptible=True, is_last_slice=False)
-    return Record("r", "train", phase=Phase.ACTIVE, budget=10, submissions=[sent], **fields)
+    sent = Submission(Allocation("t", job_id="7", preemptible=True), is_last_slice=False)
+    return Record(
+        "r", "train", phase=Phase.ACTIVE, preemption_retries=10, submissions=[sent], **fields
+    )
 
 
 @pytest.mark.parametrize(
@@ -260,10 +269,10 @@ def test_a_cancel_by_root_is_a_preemption_only_where_the_site_says(
 @pytest.mark.parametrize(
     ("code", "text", "cause"),
     [
-        ("1:0", "exit code 1", None),
+        ("1:0", "exit code 1", Cause.ERROR),
         ("137:0", "exit code 137", Cause.KILLED),
         ("0:9", "exit code 0 (signal 9)", Cause.KILLED),
-        ("0:15", "exit code 0 (signal 15)", None),
+        ("0:15", "exit code 0 (signal 15)", Cause.ERROR),
     ],
 )
 def test_a_failure_by_sigkill_has_that_cause(code, text, cause):
@@ -276,7 +285,7 @@ def test_a_failure_by_sigkill_has_that_cause(code, text, cause):
 
 def left_its_pack(asked_for, warned="signal"):
     record = active(resumable=True, runtime=180)
-    record.current.pack_size = 2
+    record.allocation.is_shared = True
     for each in (notice("start"), notice("exit", warned, 75), notice("ended", asked_for, 75)):
         apply_notice(record, each, 6)
     return record
@@ -290,7 +299,8 @@ def poll(record, state, restarts=0):
 @pytest.mark.parametrize("warned", ["signal", "slice"])
 def test_a_packed_job_that_cancels_itself_fails_at_once(warned):
     record = left_its_pack("cancel", warned)
-    assert (record.phase, record.end_state) == (Phase.FAILED, "CANCELLED")
+    assert (record.phase, record.cause) == (Phase.FAILED, Cause.CANCELLED)
+    assert record.allocation.state == record.current.run().state == ""  # Slurm has said nothing
 
 
 @pytest.mark.parametrize(("warned", "counts"), [("signal", (1, 0)), ("slice", (0, 1))])
@@ -298,6 +308,7 @@ def test_a_packed_job_that_requeues_itself_is_withdrawn_and_then_sent_again(warn
     record = left_its_pack("requeue", warned)
     assert Action(ActionType.CANCEL) in poll(record, "RUNNING")
     assert record.phase == Phase.STOPPING
+    record.current.is_withdrawn = True
     poll(record, "RUNNING")
     assert (record.phase, record.preemptions, record.slices) == (Phase.WAITING, *counts)
 
@@ -314,7 +325,7 @@ def test_a_requeue_that_is_read_late_gives_no_second_copy(state, restarts, phase
 def test_each_change_of_phase_or_slurm_state_gives_one_debug_line(caplog):
     caplog.set_level(logging.DEBUG, debug_log.name)
     record = Record("r", "train")
-    lifecycle.begin_submission(record, Submission("t"))
+    lifecycle.begin_submission(record, Submission(Allocation("t")))
     for state in ("PENDING", "PENDING", "RUNNING", "RUNNING", "COMPLETED"):
         apply_status(record, SlurmStatus(None, True, QueueRow("7", state)), 9, POLICY)
     assert caplog.messages == [
