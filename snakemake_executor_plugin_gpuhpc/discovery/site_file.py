@@ -55,10 +55,10 @@ def site_file_text(found: DiscoveredSite) -> str:
             lines.append(f"{key}:")
             for name, section in value.items():
                 lines += [*_comments_at(found, key, name), f"  {yaml_text(name)}:"]
-                fields = _non_default_fields(section)
-                lines += [f"    {field}: {_yaml(field, fields[field])}" for field in fields]
+                for field, item in _non_default_fields(section).items():
+                    lines.append(f"    {field}: {yaml_text(_with_units(field, item))}")
         else:
-            lines.append(f"{key}: {_yaml(key, value)}")
+            lines.append(f"{key}: {yaml_text(_with_units(key, value))}")
     if found.left_out:
         lines += ["", "# These partitions and nodes were left out:"]
         lines += [line for reason in found.left_out for line in _comment(f"- {reason}")]
@@ -84,27 +84,20 @@ def _non_default_fields(section: BaseModel) -> dict[str, object]:
     return {key: value for key, value in in_order if value != fields[key].default}
 
 
-def _yaml(key: str, value: object) -> str:
-    """Format a value on one line, with the unit that its key needs."""
+def _with_units(key: str, value: object) -> object:
+    """Turn a value into plain data, with the unit that its key needs."""
     match value:
         case Charges():
-            return _yaml(key, value.model_dump(exclude_defaults=True))
-        case float():
-            return f"{value:.12g}"
+            return _with_units(key, value.model_dump(exclude_defaults=True))
         case BaseModel():  # a route's dialect may repeat a default, to override the site's
-            return _yaml(key, value.model_dump(exclude_unset=True))
+            return value.model_dump(exclude_unset=True)
         case Mapping():
-            pairs = (f"{yaml_text(name)}: {_yaml(key, item)}" for name, item in value.items())
-            return f"{{{', '.join(pairs)}}}"
-        case tuple():
-            return f"[{', '.join(map(yaml_text, value))}]"
-        case bool():
-            return str(value).lower()
+            return {name: _with_units(key, item) for name, item in value.items()}
+        case float():
+            return int(value) if value.is_integer() else float(f"{value:.12g}")
         case int() if key in _SIZES:
             return exact_size(value)
         case int() if key in _TIMES:
             minutes, unit = next(u for u in ((1440, "d"), (60, "h"), (1, "m")) if value % u[0] == 0)
             return f"{value // minutes}{unit}"
-        case int():
-            return f"{value}s" if key == "grace_time" else str(value)
-    return yaml_text(str(value))
+    return f"{value}s" if key == "grace_time" else value

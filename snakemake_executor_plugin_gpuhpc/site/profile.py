@@ -1,6 +1,5 @@
 """Find, read and write Snakemake profiles."""
 
-import json
 import os
 import re
 import sys
@@ -11,14 +10,12 @@ from typing import Any
 
 import yaml
 
-from ..debug import ignoring
 from ..errors import SiteError
 from .document import read_document
 from .load import SITE_FILE, find_site, profiles_dir, shipped_sites
 
 CONFIG_FILE = "config.yaml"
 _CONFIG_NAME = re.compile(r"(?:profile|config)(?:\.v(\d+)\+)?\.yaml")
-_PLAIN_TEXT = re.compile(r"\w(?:[\w ./@+-]*[\w.+-])?")
 
 
 @dataclass(frozen=True)
@@ -118,12 +115,10 @@ def config_text(shipped: str | None, account: str | None, gpu_account: str | Non
     return "\n".join(lines) + "\n"
 
 
-def yaml_text(text: str) -> str:
-    """Quote text, unless every YAML reader would read it back unchanged."""
-    with ignoring(ValueError):  # text that looks like a date, but is not a valid one
-        if _PLAIN_TEXT.fullmatch(text) and yaml.safe_load(text) == text:
-            return text
-    return json.dumps(text, ensure_ascii=False)
+def yaml_text(value: object) -> str:
+    """Write a value as YAML on one line."""
+    text = yaml.safe_dump([value], default_flow_style=True, width=10**6, sort_keys=False)
+    return text.strip()[1:-1]
 
 
 def refuse_overwriting(folder: Path, *, force: bool) -> None:
