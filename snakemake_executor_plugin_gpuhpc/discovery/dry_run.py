@@ -36,8 +36,7 @@ class SampleJob:
     ) -> Self:
         nodes, per_node = route.min_nodes or 1, 0
         if class_name and isinstance(route, Route):
-            gpus = route.min_gpus or 1
-            nodes = max(nodes, math.ceil(gpus / (site.nodes[class_name].gpus or gpus)))
+            gpus, nodes = route.min_gpus or 1, route.fewest_nodes(site.nodes[class_name])
             per_node = max(route.min_gpus_per_node.get(class_name, 1), math.ceil(gpus / nodes))
         request = Request(gpus=per_node * nodes, nodes=nodes, tasks=nodes)
         return cls(site, route, class_name, account, request)
@@ -48,9 +47,6 @@ class SampleJob:
 
     def with_request(self, **changes: Any) -> Self:
         return replace(self, request=replace(self.request, **changes))
-
-    def options(self) -> list[str]:
-        return self.placement().sbatch_options()
 
     def placement(self) -> Placement:
         """Raise RequestError if the site file rules the job out."""

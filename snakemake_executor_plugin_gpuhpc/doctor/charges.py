@@ -8,9 +8,8 @@ from ..discovery.access import SubmitTarget
 from ..discovery.charges import UNIT, route_charges, site_charges
 from ..placement.candidates import Candidate
 from ..placement.prices import Held, charges_of, format_charge, hourly_price, whole_nodes
-from ..site.model import NodeClass, Site
+from ..site.model import NodeClass, PartitionRoute, Site
 from .findings import Finding
-from .routes import PartitionRoute
 
 _TOLERANCE = 0.05  # user guides round their figures
 _SMALLEST = Held(gpus=1, cores=1, mib=1024, nodes=1)
@@ -44,7 +43,7 @@ def _samples(
     """Yield a title, the file's unit, and the file's and Slurm's price for each sample job."""
     for name in part.classes or ("",):
         node = site.nodes.get(name, NodeClass())
-        candidate = Candidate(part.name, part.route, name, node)
+        candidate = Candidate(part.name, part.spec, name, node)
         shared, own = site_charges(target), route_charges(target, node.gres_type)
         if not (shared and own):
             continue
@@ -53,7 +52,7 @@ def _samples(
         smallest = _SMALLEST._replace(gpus=int(bool(name)))
         whole = whole_nodes(candidate, smallest)
         sizes = (smallest, smallest._replace(cores=whole.cores), smallest._replace(mib=whole.mib))
-        for held in (whole,) if site.gives_whole_nodes(part.route) else sizes:
+        for held in (whole,) if site.gives_whole_nodes(part.spec) else sizes:
             price = written and hourly_price(written.model_copy(update={"rounding": None}), held)
             yield (
                 f"{part.title}, class {name}" if name else part.title,

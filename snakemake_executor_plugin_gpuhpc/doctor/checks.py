@@ -11,14 +11,14 @@ from ..placement.place import AccountSource, place
 from ..resources.aliases import ROUTING_RESOURCES
 from ..resources.parse import read_request
 from ..resources.values import constants, hostlist
-from ..site.model import Site
+from ..site.model import PartitionRoute, Site
 from ..site.profile import Profile
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sbatch import Outcome, probe
 from .charges import check_charges
 from .findings import Finding, Level
 from .nodes import check_nodes, selected_nodes
-from .routes import PartitionRoute, check_route, check_site, live_partition, partition_routes
+from .routes import check_route, check_site, live_partition
 
 _TOPICS = ("partitions", "types", "features", "hosts", "counts", "limits", "qos", "preemption")
 
@@ -36,8 +36,8 @@ class Checks:
     def check_site_file(self) -> list[Finding]:
         findings: list[Finding] = []
         unchecked: set[str] = set()
-        parts = partition_routes(self.site)
-        for name in dict.fromkeys(part.route.cluster for part in parts):
+        parts = self.site.partition_routes()
+        for name in dict.fromkeys(part.spec.cluster for part in parts):
             try:
                 cluster = read_cluster(self.commands, name)
             except SlurmError as error:
@@ -47,7 +47,7 @@ class Checks:
                 unchecked.update(_TOPICS)
                 continue
             self.clusters.append(cluster)
-            findings += self._check_cluster(cluster, [p for p in parts if p.route.cluster == name])
+            findings += self._check_cluster(cluster, [p for p in parts if p.spec.cluster == name])
             findings.append(self._check_sacct(name))
             if cluster.sacctmgr_error:
                 unchecked.update(("limits", "preemption"))
@@ -94,8 +94,8 @@ class Checks:
         targets = []
         for part in parts:
             try:
-                account = part.route.account or self.account_for(
-                    bool(part.classes), part.route.account_rule
+                account = part.spec.account or self.account_for(
+                    bool(part.classes), part.spec.account_rule
                 )
             except GpuhpcError as error:
                 yield Finding("fault", "account", str(error))
@@ -106,9 +106,7 @@ class Checks:
                 yield from check_route(self.site, cluster, part, account)
                 yield from self._check_sbatch(sbatch, cluster, part, account)
                 if partition := live_partition(cluster, part):
-                    targets.append(
-                        (part, SubmitTarget(cluster, partition, account, part.route.qos))
-                    )
+                    targets.append((part, SubmitTarget(cluster, partition, account, part.spec.qos)))
         yield from check_charges(self.site, targets)
 
     def _check_sbatch(
@@ -121,8 +119,8 @@ class Checks:
             if nodes and not any(node.in_service for node in nodes):
                 yield Finding("warning", "sbatch", f"{title}: its nodes are all out of service")
                 continue
-            smallest = SampleJob.smallest(self.site, part.route, name, account)
-            there = nodes or cluster.members.get(part.partition or "")
+            smallest = SampleJob.smallest(self.site, part.spec, name, account)
+            there = nodes or cluster.members.get(part.partition)
             if there and smallest.request.nodes > len(there):
                 few = f"it needs {smallest.request.nodes} nodes, and there are {len(there)}"
                 yield Finding("warning", "sbatch", f"{title}: not tested: {few}")
@@ -134,10 +132,11 @@ class Checks:
                 accepted.append(smallest)
             elif (answer := sbatch.ask(failed)).outcome in INCONCLUSIVE:
                 yield Finding("warning", "sbatch", f"{title}: not tested: {answer.summary}")
+            elif answer.outcome is Outcome.NOT_SENT:
+                yield Finding("fault", "sbatch", f"{title}: {answer.summary}")
             else:
-                was_sent = answer.outcome is not Outcome.NOT_SENT
-                command = f" (sbatch {' '.join(failed.options())})" if was_sent else ""
-                yield Finding("fault", "sbatch", f"{title}: {answer.summary}{command}")
+                options = " ".join(failed.placement().sbatch_options())
+                yield Finding("fault", "sbatch", f"{title}: {answer.summary} (sbatch {options})")
         self.accepted_gpu_jobs += [job for job in accepted if job.class_name]
         if accepted:
             classes = f" for {listed(job.class_name for job in accepted)}" if part.classes else ""

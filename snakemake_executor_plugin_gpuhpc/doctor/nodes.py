@@ -8,11 +8,10 @@ from ..discovery.gpu_names import detect_gpu, model_in_name
 from ..discovery.node_classes import instruction_set
 from ..site.architecture import USUAL
 from ..site.catalogue import identify
-from ..site.model import NodeClass, Site
+from ..site.model import NodeClass, PartitionRoute, Site
 from ..slurm.hostlist import expand_names, host_ranges
 from ..slurm.scontrol import Node
 from .findings import Finding, Level, difference
-from .routes import PartitionRoute
 
 _RAM_TOLERANCE = 1.1  # user guides give a node's nominal memory, and Slurm offers a little less
 
@@ -55,7 +54,7 @@ def _hosts(*classes: NodeClass) -> set[str]:
 
 def _gpu_nodes(site: Site, cluster: Cluster, part: PartitionRoute) -> list[Node]:
     nodes = cluster.members.get(part.partition, ()) if part.partition else cluster.nodes
-    has_gres = site.dialect_of(part.route).gpu_flag != "none"
+    has_gres = site.dialect_of(part.spec).gpu_flag != "none"
     return [node for node in nodes if node.gpus or not has_gres]
 
 

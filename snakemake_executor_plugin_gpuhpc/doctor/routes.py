@@ -3,39 +3,13 @@
 import platform
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from ..discovery.access import SIZE_LIMITS, SubmitTarget, listed, why_unusable
 from ..discovery.cluster import Cluster
-from ..placement.candidates import all_candidates
 from ..site.architecture import USUAL, instruction_set_of
-from ..site.model import BaseRoute, Site
+from ..site.model import BaseRoute, PartitionRoute, Site
 from ..slurm.scontrol import Partition
 from .findings import Finding, Level, difference
-
-
-class PartitionRoute(NamedTuple):
-    """A route, narrowed to one partition and to the node classes in it."""
-
-    name: str
-    route: BaseRoute
-    partition: str | None
-    classes: tuple[str, ...]  # empty for a CPU route
-
-    @property
-    def title(self) -> str:
-        where = f" ({self.partition})" if self.partition not in (None, self.name) else ""
-        return f"{'GPU' if self.classes else 'CPU'} route {self.name}{where}"
-
-
-def partition_routes(site: Site) -> list[PartitionRoute]:
-    parts: dict[tuple[bool, str, str | None], PartitionRoute] = {}
-    for gpu in (True, False):
-        for each in all_candidates(site, gpu=gpu):
-            key = (gpu, each.route_name, each.partition)
-            part = parts.get(key, PartitionRoute(each.route_name, each.route, each.partition, ()))
-            parts[key] = part._replace(classes=(*part.classes, each.class_name) if gpu else ())
-    return list(parts.values())
 
 
 def check_site(site: Site, cluster: Cluster, parts: Sequence[PartitionRoute]) -> Iterator[Finding]:
@@ -75,9 +49,9 @@ def check_route(
     if partition.state != "UP":
         level: Level = "fault" if partition.state == "INACTIVE" else "warning"
         yield Finding(level, "partitions", f"{part.title}: the partition is {partition.state}")
-    for qos in part.route.qos_names or (None,):
+    for qos in part.spec.qos_names or (None,):
         target = SubmitTarget(cluster, partition, account, qos)
-        title = f"{part.title}, QoS {qos}" if part.route.qos_by_time else part.title
+        title = f"{part.title}, QoS {qos}" if part.spec.qos_by_time else part.title
         if denial := target.denial():
             # A submit plugin may give the job a QoS that is allowed. The sbatch check will tell.
             may_get_qos = denial.topic == "qos" and not qos and cluster.submit_plugins
@@ -85,7 +59,7 @@ def check_route(
             yield Finding(level, denial.topic, f"{title}: {denial.reason}")
         else:
             yield from _check_limits(site, part, target, title)
-            yield from _check_preemption(part.route, target, title)
+            yield from _check_preemption(part.spec, target, title)
 
 
 def live_partition(cluster: Cluster, part: PartitionRoute) -> Partition | None:
@@ -101,7 +75,7 @@ def live_partition(cluster: Cluster, part: PartitionRoute) -> Partition | None:
 def _check_limits(
     site: Site, part: PartitionRoute, target: SubmitTarget, title: str
 ) -> Iterator[Finding]:
-    route = part.route
+    route = part.spec
     gres_types = [site.nodes[name].gres_type for name in part.classes] or [None]
     by_type = [target.limits(gres_type) for gres_type in gres_types]
     upper = {key: getattr(route, key) for key in SIZE_LIMITS if hasattr(route, key)}

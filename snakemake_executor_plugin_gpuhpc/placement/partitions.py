@@ -9,7 +9,7 @@ from ..resources.request import WARNING, Request
 from ..site.catalogue import identify
 from ..site.model import Site
 from ..site.values import split_names
-from .candidates import Candidate, all_candidates, unlisted_cluster
+from .candidates import unlisted_cluster
 
 # Returns all partitions of a cluster, or None if Slurm does not answer.
 PartitionSource = Callable[[str | None], Collection[str] | None]
@@ -28,7 +28,7 @@ def check_partition(
     `partitions_of` is None where there is no cluster to ask. Nothing is dropped without its answer.
     """
     named = list(filter(None, split_names(request.partition or "")))
-    listed = listed_partitions(site)
+    listed = {route.partition for route in site.partition_routes() if route.partition}
     if not (unlisted := [name for name in named if name not in listed]):
         return CheckedPartition(request.partition)
     if not partitions_of:
@@ -45,14 +45,6 @@ def check_partition(
             "rule's resources: gpu=1. If not, leave the partition out."
         )
     return CheckedPartition(kept or None, (f"{WARNING}{missing}, so {outcome}",))
-
-
-def listed_partitions(site: Site) -> set[str]:
-    return {c.partition for c in _candidates(site) if c.partition}
-
-
-def _candidates(site: Site) -> list[Candidate]:
-    return [*all_candidates(site, gpu=True), *all_candidates(site, gpu=False)]
 
 
 def _cannot_know(name: str, listed: Collection[str]) -> str:
@@ -72,8 +64,7 @@ def _absent(
     real = partitions_of(cluster)
     if real is None or not (absent := [name for name in names if name not in real]):
         return []
-    others = dict.fromkeys(c.route.cluster for c in _candidates(site) if c.route.cluster != cluster)
-    for other in filter(None, () if request.cluster else others):
+    for other in () if request.cluster else sorted(filter(None, site.clusters - {cluster})):
         if (there := partitions_of(other)) is None:
             return []
         for name in (name for name in absent if name in there):

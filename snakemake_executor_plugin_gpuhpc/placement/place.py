@@ -1,9 +1,8 @@
 """Place a request on a site: candidates -> constraints -> choice -> Placement."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 from ..errors import RequestError
 from ..resources.request import Request
@@ -24,9 +23,9 @@ _LARGEST = {"nodes": 50_000, "tasks": 10_000_000, "cores for each task": 4096, "
 _LARGEST_MIB = 2**30
 
 
-class AccountSource(Protocol):
-    def __call__(self, gpu: bool, rule: AccountRule | None = None, /) -> str | None:
-        """Return the account for a job whose rule and route name none. `rule` is the route's."""
+# Returns the account for a job whose rule and route name none, from whether the job has GPUs and
+# from the route's own `account_rule`.
+AccountSource = Callable[[bool, AccountRule | None], str | None]
 
 
 @dataclass(frozen=True)
@@ -180,9 +179,7 @@ def _account(
     if request.account:
         rule = route.account_rule or site.account_rule(gpu=gpu)
         return rule.completed(request.account) if rule else request.account
-    if route.account:
-        return route.account
-    return account_for(gpu, route.account_rule) if route.account_rule else account_for(gpu)
+    return route.account or account_for(gpu, route.account_rule)
 
 
 def _refuse_impossible(request: Request, allocation: Allocation) -> None:

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ..site.model import TOTAL_TIME_TRES, AccountRule, Route
+from ..site.model import TOTAL_TIME_TRES, AccountRule, PartitionRoute, Route
 from .layout import DEFAULT_ACCOUNT
 from .programs import SandboxError
-from .route_map import DEFAULT_QOS, PREEMPTOR, RouteMap, SandboxRoute, loosest
+from .route_map import DEFAULT_QOS, PREEMPTOR, RouteMap, loosest
 
 # A QoS's submit limit overrides the user's, so a full queue cannot block the preempting job.
 _PREEMPTOR_SUBMIT_LIMIT = "MaxSubmitJobsPerUser=1000000"
 
 
 def accounting_commands(route_map: RouteMap, extra_accounts: Sequence[str]) -> Iterator[str]:
-    routes_by_qos: dict[str, list[SandboxRoute]] = {}
+    routes_by_qos: dict[str, list[PartitionRoute]] = {}
     for route in route_map.routes:
         for qos in route_map.qos_of(route):
             routes_by_qos.setdefault(qos, []).append(route)
-    preemptible: dict[str, SandboxRoute] = {}
+    preemptible: dict[str, PartitionRoute] = {}
     if route_map.preempts_by_qos:
         for route in route_map.preemptible:
             for qos in route_map.qos_of(route):
@@ -48,7 +48,7 @@ def partition_qos(route_map: RouteMap, partition: str) -> str | None:
     # A partition's QoS overrides the job's, so it would undo the limits of a route's own QoS.
     if any(route.spec.qos for route in routes) or not _limits(route_map, routes):
         return None
-    names = dict.fromkeys(route.name if route.is_gpu else f"cpu-{route.name}" for route in routes)
+    names = dict.fromkeys(route.name if route.classes else f"cpu-{route.name}" for route in routes)
     return f"{'-'.join(names)}-limits".lower()
 
 
@@ -57,14 +57,14 @@ def _qos_command(name: str, fields: Sequence[str]) -> str:
     return " ".join((verb, "Flags=DenyOnLimit", *fields))
 
 
-def _max_wall(route_map: RouteMap, qos: str, routes: Sequence[SandboxRoute]) -> list[str]:
+def _max_wall(route_map: RouteMap, qos: str, routes: Sequence[PartitionRoute]) -> list[str]:
     wall = loosest(route.spec.qos_by_time.get(qos, route.spec.max_time) for route in routes)
     # A job without a time limit gets that of its QoS. A partition that allows less would refuse it.
     partition_limits = filter(None, (route_map.time_limit(route.partition) for route in routes))
     return [f"MaxWall={wall}"] if wall and all(wall <= each for each in partition_limits) else []
 
 
-def _limits(route_map: RouteMap, routes: Sequence[SandboxRoute]) -> list[str]:
+def _limits(route_map: RouteMap, routes: Sequence[PartitionRoute]) -> list[str]:
     specs = [route.spec for route in routes]
     min_gpus = [spec.min_gpus or 0 if isinstance(spec, Route) else 0 for spec in specs]
     min_ram = min((spec.min_ram or 0 for spec in specs), default=0)

@@ -46,52 +46,8 @@ class Daemons:
         self._must_run: set[str] = set()
 
     def start_all(self, layout: Layout) -> None:
+        """Start all daemons, and try Slurm's again on other ports if one was taken meanwhile."""
         self._start_munge_and_database()
-        self._start_slurm(layout)
-
-    def start_slurmdbd(self) -> None:
-        self._start("slurmdbd", "slurmdbd", "-D")
-        self._wait("slurmdbd", lambda: self._output("sacctmgr", "-nP", "show", "tres"))
-
-    def start_slurmctld(self) -> None:
-        self._start("slurmctld", "slurmctld", "-D", "-i")
-        self._wait("slurmctld", lambda: " UP" in self._output("scontrol", "ping"))
-
-    def _start_munge_and_database(self) -> None:
-        here = self._directory
-        (here / "munge.key").touch(mode=0o600)
-        (here / "munge.key").write_bytes(os.urandom(128))
-        self._start(
-            "munged",
-            *("munged", "--foreground", f"--socket={here / config.MUNGE_SOCKET}"),
-            "--force",  # otherwise munged refuses a socket that other users cannot reach
-            *(f"--{name}-file={here}/munge.{name}" for name in ("key", "pid", "seed", "log")),
-        )
-        (here / "tmp").mkdir()
-        database = ("--no-defaults", f"--datadir={here}/db", f"--tmpdir={here}/tmp")
-        self._run_to_end(
-            "mariadb-install-db", *database, "--skip-test-db", "--force", *_DATABASE_TUNING
-        )
-        # If slurmdbd has to create the database, it reuses a connection that has failed.
-        # That does not work with the library of MariaDB 11.8.
-        (here / "db" / config.DATABASE).mkdir()
-        self._start(
-            "mariadbd",
-            *("mariadbd", *database, *_DATABASE_TUNING),
-            *(["--user=root"] if os.getuid() == 0 else []),
-            # No password is needed: only the owner of the folder can reach the socket.
-            *(
-                "--skip-networking",
-                "--skip-grant-tables",
-                f"--socket={here / config.DATABASE_SOCKET}",
-            ),
-        )
-        log = self._processes.log("mariadbd")
-        self._wait("mariadbd", lambda: b"ready for connections" in log.read_bytes())
-        self._wait("munged", (here / config.MUNGE_SOCKET).exists)
-
-    def _start_slurm(self, layout: Layout) -> None:
-        """Start Slurm's daemons, and try again on other ports if one was taken meanwhile."""
         # Unlike the clients, slurmd prints its version without a slurm.conf.
         version = tuple(map(int, re.findall(r"\d+", self._output(self._programs["slurmd"], "-V"))))
         filled, host = False, None
@@ -115,6 +71,43 @@ class Daemons:
                     self._processes.log(name).unlink()
                 shutil.rmtree(self._directory / "state")
 
+    def start_slurmdbd(self) -> None:
+        self._start("slurmdbd", "-D")
+        self._wait("slurmdbd", lambda: self._output("sacctmgr", "-nP", "show", "tres"))
+
+    def start_slurmctld(self) -> None:
+        self._start("slurmctld", "-D", "-i")
+        self._wait("slurmctld", lambda: " UP" in self._output("scontrol", "ping"))
+
+    def _start_munge_and_database(self) -> None:
+        here = self._directory
+        (here / "munge.key").touch(mode=0o600)
+        (here / "munge.key").write_bytes(os.urandom(128))
+        self._start(
+            *("munged", "--foreground", f"--socket={here / config.MUNGE_SOCKET}"),
+            "--force",  # otherwise munged refuses a socket that other users cannot reach
+            *(f"--{name}-file={here}/munge.{name}" for name in ("key", "pid", "seed", "log")),
+        )
+        (here / "tmp").mkdir()
+        database = ("--no-defaults", f"--datadir={here}/db", f"--tmpdir={here}/tmp")
+        self._run_to_end(
+            "mariadb-install-db", *database, "--skip-test-db", "--force", *_DATABASE_TUNING
+        )
+        # If slurmdbd has to create the database, it reuses a connection that has failed.
+        # That does not work with the library of MariaDB 11.8.
+        (here / "db" / config.DATABASE).mkdir()
+        self._start(
+            *("mariadbd", *database, *_DATABASE_TUNING),
+            *(["--user=root"] if os.getuid() == 0 else []),
+            # No password is needed: only the owner of the folder can reach the socket.
+            "--skip-networking",
+            "--skip-grant-tables",
+            f"--socket={here / config.DATABASE_SOCKET}",
+        )
+        log = self._processes.log("mariadbd")
+        self._wait("mariadbd", lambda: b"ready for connections" in log.read_bytes())
+        self._wait("munged", (here / config.MUNGE_SOCKET).exists)
+
     def _fill_database(self, layout: Layout) -> None:
         if not self._output("sacctmgr", "-nP", "show", "cluster"):
             self._sacctmgr(f"add cluster {layout.cluster}")
@@ -122,7 +115,7 @@ class Daemons:
             # Only slurmctld can tell the database that GPUs exist. The real one cannot start until
             # the QoS of its partitions exist, so a temporary one without partitions does it.
             name, conf = "slurmctld-registration", self._directory / config.REGISTRATION_CONF
-            self._start(name, "slurmctld", "-D", "-i", "-f", str(conf))
+            self._start("slurmctld", "-D", "-i", "-f", str(conf), name=name)
             self._wait(name, lambda: "gres|" in self._output("sacctmgr", "-nP", "show", "tres"))
             self._kill(name)
         for command in layout.accounting:
@@ -131,7 +124,7 @@ class Daemons:
     def _start_cluster(self, layout: Layout) -> None:
         self.start_slurmctld()
         for node in config.settings_by_node(layout):
-            self._start(f"slurmd-{node}", "slurmd", "-D", "-N", node)
+            self._start("slurmd", "-D", "-N", node, name=f"slurmd-{node}")
         self._wait("slurmctld", self._nodes_have_registered)
 
     def _nodes_have_registered(self) -> bool:
@@ -145,7 +138,7 @@ class Daemons:
                 f"sacctmgr {command} failed: {(reply.stderr + reply.stdout).strip()}"
             )
 
-    def _start(self, name: str, program: str, *arguments: str) -> None:
+    def _start(self, program: str, *arguments: str, name: str = "") -> None:
         environment = {
             "PATH": self._commands.environment.get("PATH", os.defpath),
             "SLURM_CONF": str(self._directory / config.SLURM_CONF),
@@ -153,11 +146,11 @@ class Daemons:
             **{key: os.environ[key] for key in ("LD_LIBRARY_PATH", "TZ") if key in os.environ},
             **(loopback.VARIABLES if self._has_nss_wrapper and program.startswith("slurm") else {}),
         }
-        self._processes.start(name, [self._programs[program], *arguments], environment)
-        self._must_run.add(name)
+        self._processes.start(name or program, [self._programs[program], *arguments], environment)
+        self._must_run.add(name or program)
 
     def _run_to_end(self, program: str, *arguments: str) -> None:
-        self._start(program, program, *arguments)
+        self._start(program, *arguments)
         self._must_run.remove(program)
         self._wait(program, lambda: program not in self._processes.status().running)
         if self._processes.status().exit_codes[program] != 0:

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from ..site.model import AccountRule, Route
-from .route_map import DEFAULT_QOS, PREEMPTOR, RouteMap, SandboxRoute
+from ..site.model import AccountRule, PartitionRoute, Route
+from .route_map import DEFAULT_QOS, PREEMPTOR, RouteMap
 
 _LIMITS = {"min_time", "min_nodes", "max_nodes", "min_gpus", "max_gpus"}
 
@@ -35,18 +35,18 @@ def _account_table(rule: AccountRule | None) -> dict[str, object] | None:
     return {"required": rule.required, "pattern": pattern, "lua_pattern": _lua_pattern(pattern)}
 
 
-def _route_table(route_map: RouteMap, route: SandboxRoute) -> dict[str, object]:
+def _route_table(route_map: RouteMap, route: PartitionRoute) -> dict[str, object]:
     spec, qos = route.spec, route_map.qos_of(route)
     return {
         "partition": route.partition,
-        "gpu": route.is_gpu,
+        "gpu": bool(route.classes),
         "qos": dict.fromkeys(qos, True),
         "implied_qos": None if spec.qos_names or qos == (DEFAULT_QOS,) else qos[0],
         "account": spec.account and spec.account.lower(),
         "account_rule": _account_table(spec.account_rule),
         "limits": spec.model_dump(include=_LIMITS) | {"max_time": spec.longest_minutes},
         "dialect": route_map.site.dialect_of(spec).model_dump(),
-        "node_classes": route.node_classes,
+        "node_classes": route.classes,
         "min_gpus_per_node": spec.min_gpus_per_node if isinstance(spec, Route) else {},
     }
 

@@ -16,7 +16,7 @@ from ..slurm.scontrol import parse_partitions
 from .layout import fields_of
 from .processes import Processes
 from .programs import SandboxError, wait_for
-from .reservation import CoreReserver, give_license
+from .reservation import give_license, reserve_core
 from .route_map import PREEMPTOR
 
 _WAIT_SECONDS = 45
@@ -113,7 +113,7 @@ class Preemptor:
         if is_aimed and "reclaim_licenses" in self.run("scontrol", "show", "config"):
             if license_name := give_license(self.run, job.id):
                 demand = f"--licenses={license_name}"
-        elif is_aimed and (reservation := CoreReserver(self.run, node).reserve(name, core)):
+        elif is_aimed and (reservation := reserve_core(self.run, node, core, name)):
             demand = f"--reservation={reservation}"
             clean_up = f"; scontrol delete ReservationName={reservation} 2>/dev/null"
         salloc = (

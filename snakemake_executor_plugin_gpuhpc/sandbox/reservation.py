@@ -6,8 +6,7 @@ reservation of one core, which the newest versions refuse for a core that is in 
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from ..debug import ignoring
 from .config import PREEMPTION_LICENSES, current_user
@@ -32,40 +31,30 @@ def give_license(run: Callable[..., str], job_id: str) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class CoreReserver:
-    run: Callable[..., str]
-    node: str
+def reserve_core(run: Callable[..., str], node: str, core: int, prefix: str) -> str | None:
+    """Reserve the core and return the reservation's name, or None if Slurm refuses."""
 
-    def reserve(self, prefix: str, core: int) -> str | None:
-        """Reserve the core and return the reservation's name, or None if Slurm refuses."""
-        name = f"{prefix}-core{core}"
-        with ignoring(SandboxError), contextlib.ExitStack() as filler:
-            # A reservation cannot name a core. It gets the lowest one that is not reserved.
-            if count := len(set(range(core)) - self._reserved_cores()):
-                filler.enter_context(self._temporary(f"{prefix}-filler", count))
-            self._create(name, 1)
-            return name
-        return None
-
-    @contextlib.contextmanager
-    def _temporary(self, name: str, count: int) -> Iterator[None]:
-        self._create(name, count)
-        try:
-            yield
-        finally:
-            self.run("scontrol", "delete", f"ReservationName={name}")
-
-    def _create(self, name: str, count: int) -> None:
-        self.run(
+    def create(name: str, count: int) -> None:
+        run(
             *("scontrol", "create", "reservation", f"ReservationName={name}"),
-            *(f"Nodes={self.node}", f"CoreCnt={count}", f"Users={current_user()}"),
+            *(f"Nodes={node}", f"CoreCnt={count}", f"Users={current_user()}"),
             *("StartTime=now", "Duration=1-0", "Flags=IGNORE_JOBS"),
         )
 
-    def _reserved_cores(self) -> set[int]:
-        """Return the cores that earlier calls still hold. Slurm 22.05 shows only the names."""
-        lines = self.run("scontrol", "-o", "show", "reservation").splitlines()
-        on_node = (fields for fields in map(fields_of, lines) if fields.get("nodes") == self.node)
-        matches = (re.search(r"-core(\d+)$", fields["reservationname"]) for fields in on_node)
-        return {int(match[1]) for match in matches if match}
+    name, filler = f"{prefix}-core{core}", f"{prefix}-filler"
+    with ignoring(SandboxError), contextlib.ExitStack() as afterwards:
+        # A reservation cannot name a core. It gets the lowest one that is not reserved.
+        if count := len(set(range(core)) - _reserved_cores(run, node)):
+            create(filler, count)
+            afterwards.callback(run, "scontrol", "delete", f"ReservationName={filler}")
+        create(name, 1)
+        return name
+    return None
+
+
+def _reserved_cores(run: Callable[..., str], node: str) -> set[int]:
+    """Return the cores that earlier calls still hold. Slurm 22.05 shows only the names."""
+    lines = run("scontrol", "-o", "show", "reservation").splitlines()
+    on_node = (fields for fields in map(fields_of, lines) if fields.get("nodes") == node)
+    matches = (re.search(r"-core(\d+)$", fields["reservationname"]) for fields in on_node)
+    return {int(match[1]) for match in matches if match}

@@ -1,11 +1,9 @@
 """Work out which nodes, partitions and QoS each route of a site gets in the sandbox."""
 
-import math
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 
-from ..site.model import BaseRoute, NodeClass, Route, Site
+from ..site.model import PartitionRoute, Site
 from ..slurm.hostlist import expand_names
 
 CPU_NODES = ("cpu-1", "cpu-2")
@@ -14,29 +12,17 @@ DEFAULT_QOS = "normal"
 _NODES_PER_CLASS, MOST_NODES_PER_CLASS = 2, 8
 
 
-@dataclass(frozen=True)
-class SandboxRoute:
-    """A route of the site in one partition. A route that spans several has one of these in each."""
-
-    name: str
-    spec: BaseRoute
-    partition: str
-    node_classes: tuple[str, ...]
-    hosts: tuple[str, ...]
-
-    @property
-    def is_gpu(self) -> bool:
-        return isinstance(self.spec, Route)
-
-
 class RouteMap:
     def __init__(self, site: Site, grace_seconds: int | None) -> None:
         self.site = site
         self._grace_seconds = grace_seconds
         self.hosts = {node_class: _hosts_of(node_class, site) for node_class in site.nodes}
         self.default_partition = _default_partition(site)
-        self.routes = list(self._split_by_partition())
-        self.partitions: dict[str, list[SandboxRoute]] = {self.default_partition: []}
+        self.routes = [
+            route._replace(partition=route.partition or self.default_partition)
+            for route in site.partition_routes()
+        ]
+        self.partitions: dict[str, list[PartitionRoute]] = {self.default_partition: []}
         for route in self.routes:
             self.partitions.setdefault(route.partition, []).append(route)
         self.preemptible = [route for route in self.routes if route.spec.preemptible]
@@ -47,10 +33,10 @@ class RouteMap:
             for other in self.partitions[route.partition]
         )
 
-    def grace_seconds(self, route: SandboxRoute) -> int:
+    def grace_seconds(self, route: PartitionRoute) -> int:
         return (route.spec.grace_time or 0) if self._grace_seconds is None else self._grace_seconds
 
-    def qos_of(self, route: SandboxRoute) -> tuple[str, ...]:
+    def qos_of(self, route: PartitionRoute) -> tuple[str, ...]:
         if not route.spec.qos_names and route.spec.preemptible and self.preempts_by_qos:
             return (f"{route.partition.lower()}-preemptible",)  # job_submit.lua sets it on the job
         return route.spec.qos_names or (DEFAULT_QOS,)
@@ -63,23 +49,11 @@ class RouteMap:
     def time_limit(self, partition: str) -> int | None:
         return loosest(route.spec.longest_minutes for route in self.partitions[partition])
 
-    def gives_whole_nodes(self, routes: Iterable[SandboxRoute]) -> bool:
+    def gives_whole_nodes(self, routes: Iterable[PartitionRoute]) -> bool:
         return any(self.site.gives_whole_nodes(route.spec) for route in routes)
 
-    def routes_to(self, host: str) -> list[SandboxRoute]:
-        return [route for route in self.routes if host in route.hosts]
-
-    def _split_by_partition(self) -> Iterator[SandboxRoute]:
-        for name, spec in self.site.routes.items():
-            by_partition: dict[str, list[str]] = {}
-            for node_class, node in self.site.nodes_of(spec).items():
-                partition = spec.partition or node.partition or self.default_partition
-                by_partition.setdefault(partition, []).append(node_class)
-            for partition, classes in by_partition.items():
-                hosts = tuple(host for node_class in classes for host in self.hosts[node_class])
-                yield SandboxRoute(name, spec, partition, tuple(classes), hosts)
-        for name, cpu in self.site.cpu_routes.items():
-            yield SandboxRoute(name, cpu, cpu.partition or self.default_partition, (), CPU_NODES)
+    def hosts_of(self, route: PartitionRoute) -> list[str]:
+        return [host for name in route.classes for host in self.hosts[name]] or list(CPU_NODES)
 
 
 def loosest(limits: Iterable[int | None]) -> int | None:
@@ -88,18 +62,13 @@ def loosest(limits: Iterable[int | None]) -> int | None:
     return None if None in values else max(filter(None, values), default=None)
 
 
-def fewest_nodes(route: Route, node: NodeClass) -> int:
-    gpus = route.min_gpus or 1
-    return max(route.min_nodes or 1, math.ceil(gpus / (node.gpus or gpus)))
-
-
 def _hosts_of(node_class: str, site: Site) -> list[str]:
     node = site.nodes[node_class]
     if node.hosts:
         return expand_names(",".join(node.hosts))
     routes = [route for route in site.routes.values() if node_class in site.nodes_of(route)]
     # Each node is a process, so routes for very large jobs get too few.
-    needed = (fewest_nodes(route, node) for route in routes)
+    needed = (route.fewest_nodes(node) for route in routes)
     wanted = max([_NODES_PER_CLASS, *(n for n in needed if n <= MOST_NODES_PER_CLASS)])
     prefix = re.sub(r"[^A-Za-z0-9_-]", "-", node_class)
     return [f"{prefix}-{n + 1}" for n in range(min(wanted, node.count or wanted))]
@@ -107,11 +76,7 @@ def _hosts_of(node_class: str, site: Site) -> list[str]:
 
 def _default_partition(site: Site) -> str:
     """Return the first ordinary CPU route's partition, or a new name if a route names none."""
-    named = [route.partition for route in site.cpu_routes.values()] + [
-        route.partition or node.partition
-        for route in site.routes.values()
-        for node in site.nodes_of(route).values()
-    ]
+    named = [route.partition for route in site.partition_routes()]
     ordinary = [route.partition for route in site.cpu_routes.values() if not route.preemptible]
     if all(named) and ordinary and ordinary[0]:
         return ordinary[0]

@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
-from ..site.model import NodeClass, Site
+from ..site.model import NodeClass, PartitionRoute, Site
 from ..slurm.options import parse_long_option
 from .accounting import accounting_commands, partition_qos
 from .job_submit import job_submit_script
 from .layout import Layout
-from .route_map import CPU_NODES, PREEMPTOR, RouteMap, SandboxRoute, loosest
+from .route_map import CPU_NODES, PREEMPTOR, RouteMap, loosest
 
 _DEFAULT_GPUS = 8
 _DEFAULT_CORES = 128
@@ -72,7 +73,7 @@ def _node_line(
 ) -> str:
     """Write a node, with whatever the routes to it make their jobs ask for."""
     site, features, gres, disk_mib = route_map.site, list(node.features), {}, 0
-    for route in route_map.routes_to(host):
+    for route in (each for each in route_map.routes if host in route_map.hosts_of(each)):
         dialect = site.dialect_of(route.spec)
         features += dialect.constraint
         if dialect.gpu_mem_gres and node.memory_mib and gpus:
@@ -106,11 +107,11 @@ def _partition_lines(route_map: RouteMap) -> Iterator[str]:
     for name, routes in route_map.partitions.items():
         is_default = name == route_map.default_partition
         specs = [route.spec for route in routes]
-        nodes = [route_map.site.nodes[node] for route in routes for node in route.node_classes]
+        nodes = [route_map.site.nodes[node] for route in routes for node in route.classes]
         is_exclusive = specs and all(map(route_map.site.gives_whole_nodes, specs))
         yield _line(
             PartitionName=name,
-            Nodes=_host_list(routes, first=CPU_NODES if is_default else ()),
+            Nodes=_host_list(route_map, routes, first=CPU_NODES if is_default else ()),
             Default="YES" if is_default else None,
             MaxTime=route_map.time_limit(name) or "INFINITE",
             DefaultTime=min(filter(None, (spec.default_time for spec in specs)), default=None),
@@ -126,7 +127,7 @@ def _partition_lines(route_map: RouteMap) -> Iterator[str]:
     if route_map.preemptible:
         yield _line(
             PartitionName=PREEMPTOR,
-            Nodes=_host_list(route_map.preemptible),
+            Nodes=_host_list(route_map, route_map.preemptible),
             Hidden="YES",
             AllowQos=PREEMPTOR,
             PriorityTier=_TIER_PREEMPTOR,
@@ -134,7 +135,7 @@ def _partition_lines(route_map: RouteMap) -> Iterator[str]:
         )
 
 
-def _preemption_fields(route_map: RouteMap, routes: Sequence[SandboxRoute]) -> dict[str, object]:
+def _preemption_fields(route_map: RouteMap, routes: Sequence[PartitionRoute]) -> dict[str, object]:
     if not route_map.preemptible or route_map.preempts_by_qos:
         return {}
     if not (routes and routes[0].spec.preemptible):
@@ -143,8 +144,8 @@ def _preemption_fields(route_map: RouteMap, routes: Sequence[SandboxRoute]) -> d
     return {"PriorityTier": _TIER_PREEMPTIBLE, "PreemptMode": mode, "GraceTime": grace}
 
 
-def _host_list(routes: Sequence[SandboxRoute], first: Sequence[str] = ()) -> str:
-    return ",".join(dict.fromkeys([*first, *(host for route in routes for host in route.hosts)]))
+def _host_list(route_map: RouteMap, routes: list[PartitionRoute], first: Sequence[str] = ()) -> str:
+    return ",".join(dict.fromkeys(chain(first, *map(route_map.hosts_of, routes))))
 
 
 def _line(**fields: object) -> str:

@@ -17,7 +17,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-SOCKET = "keeper.sock"  # with another name, `down` would miss a sandbox of an earlier release
+SOCKET = "subreaper.sock"
 _PR_SET_CHILD_SUBREAPER = 36
 _REAP_SECONDS = 1.0
 

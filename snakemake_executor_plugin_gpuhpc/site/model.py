@@ -3,7 +3,7 @@
 import math
 import re
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -275,6 +275,25 @@ class Route(BaseRoute):
         "Node classes that the site keeps for jobs with at least this many GPUs a node.", {}
     )
 
+    def fewest_nodes(self, node: NodeClass) -> int:
+        """Return the number of such nodes in the smallest job that it takes."""
+        gpus = self.min_gpus or 1
+        return max(self.min_nodes or 1, math.ceil(gpus / (node.gpus or gpus)))
+
+
+class PartitionRoute(NamedTuple):
+    """A route, narrowed to one partition and to the node classes in it."""
+
+    name: str
+    spec: BaseRoute
+    partition: str  # empty if the route names none
+    classes: tuple[str, ...]  # empty for a CPU route
+
+    @property
+    def title(self) -> str:
+        where = f" ({self.partition})" if self.partition not in ("", self.name) else ""
+        return f"{'GPU' if self.classes else 'CPU'} route {self.name}{where}"
+
 
 class Evidence(Section):
     """What tells a shipped site from another cluster of the same name."""
@@ -358,6 +377,17 @@ class Site(JobSetup):
     def has_scratch(self) -> bool:
         sections = (self, *self.nodes.values(), *self.routes.values(), *self.cpu_routes.values())
         return any(section.scratch for section in sections)
+
+    def partition_routes(self) -> list[PartitionRoute]:
+        """Return all routes. One whose node classes are in several partitions is split."""
+        parts = []
+        for name, route in self.routes.items():
+            by_partition: dict[str, list[str]] = {}
+            for each, node in self.nodes_of(route).items():
+                by_partition.setdefault(route.partition or node.partition or "", []).append(each)
+            parts += [PartitionRoute(name, route, p, tuple(c)) for p, c in by_partition.items()]
+        cpu_routes = self.cpu_routes.items()
+        return parts + [PartitionRoute(n, r, r.partition or "", ()) for n, r in cpu_routes]
 
     def nodes_of(self, route: Route) -> dict[str, NodeClass]:
         return {name: self.nodes[name] for name in route.nodes or self.nodes}

@@ -203,7 +203,7 @@ def test_mpi_tasks_without_gpus_may_spread():
 
 def test_the_account_comes_from_the_rule_or_else_from_the_cpu_or_gpu_default():
     def account(request):
-        first, *_ = place(request, shipped("accre"), lambda gpu: "gpu_acc" if gpu else "cpu")
+        first, *_ = place(request, shipped("accre"), lambda gpu, _: "gpu_acc" if gpu else "cpu")
         return by_name(first.options)["account"]
 
     requests = (Request(), Request(gpus=1), Request(gpus=1, account="own"))

@@ -12,7 +12,7 @@ from snakemake_executor_plugin_gpuhpc.placement.candidates import all_candidates
 from snakemake_executor_plugin_gpuhpc.placement.place import place
 from snakemake_executor_plugin_gpuhpc.resources.request import Request
 from snakemake_executor_plugin_gpuhpc.sandbox.accounting import example_account
-from snakemake_executor_plugin_gpuhpc.sandbox.route_map import MOST_NODES_PER_CLASS, fewest_nodes
+from snakemake_executor_plugin_gpuhpc.sandbox.route_map import MOST_NODES_PER_CLASS
 from snakemake_executor_plugin_gpuhpc.scheduling.accounts import account_source
 
 IN_CI = {"biowulf", "tacc-vista"}
@@ -30,7 +30,7 @@ def requests_for_each_gpu(site):
     """Yield the smallest request for each class, by the first route that reaches it."""
     seen = set()
     for each in sorted(all_candidates(site, gpu=True), key=lambda each: each.route.on_request):
-        route, nodes = each.route, fewest_nodes(each.route, each.node)
+        route, nodes = each.route, each.route.fewest_nodes(each.node)
         if each.class_name not in seen and nodes <= MOST_NODES_PER_CLASS:
             seen.add(each.class_name)
             per_node = max(
