@@ -108,7 +108,7 @@ def _stop_detached_run(history: History, args: argparse.Namespace) -> str | None
     if where.is_active:
         verb = "Would stop" if args.dry_run else "Stopping"
         print(f"{verb} the detached run: Snakemake {where.place}.")
-        if not (args.dry_run or control.stop(where.run, history.commands)):
+        if not (args.dry_run or control.stop(where.run)):
             raise GpuhpcError("Snakemake has not ended yet, so its jobs were left. Run this again.")
     return where.run.launch.token
 
@@ -118,9 +118,7 @@ def _cancel_in_slurm(
 ) -> list[Record]:
     """Cancel those that are in Slurm, and say so. Return those that may have survived."""
     in_slurm = [record for record in records if record.phase in IN_SLURM]
-    survivors = (
-        [] if args.dry_run else cancel_records(history.workspace, history.commands, in_slurm)
-    )
+    survivors = [] if args.dry_run else cancel_records(history.workspace, history.backend, in_slurm)
     surviving = {record.id for record in survivors}
     for record in in_slurm:
         done = "would cancel" if args.dry_run else "cancelled"

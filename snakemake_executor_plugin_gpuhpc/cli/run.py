@@ -29,11 +29,11 @@ from ..placement.place import Placement
 from ..protocol.workspace import Workspace, new_token
 from ..resources.request import Request
 from ..resources.values import constants
+from ..scheduling.backends import open_backend
 from ..scheduling.earlier_jobs import refuse_second_snakemake
 from ..scheduling.factory import excluded_nodes
 from ..site.load import load_site
 from ..site.model import Site
-from ..slurm.commands import Commands
 from ..snakemake_adapter import locks
 from ..snakemake_adapter.command_line import for_our_executor, run_snakemake
 from ..snakemake_adapter.dag_preview import Preview
@@ -147,9 +147,11 @@ def _check(
             said.add(message)
             tell(message)
 
-    requests = check_run(workflow, site, preview.settings, Commands(), warn)
+    requests = check_run(workflow, site, preview.settings, warn)
     settings = preview.settings
-    in_the_way = JobsInTheWay(site, Commands(), settings.poll_interval, warn)
+    in_the_way = JobsInTheWay(
+        site, open_backend(settings.command_timeout), settings.poll_interval, warn
+    )
     if shutil.which("sbatch"):
         in_the_way.find(workflow.dag)
     if in_the_way.any_in_slurm():

@@ -20,6 +20,7 @@ from ..reporting.job_names import find_job, names_in
 from ..reporting.status import may_run_again, state_of
 from ..resources import values
 from ..runner.shell import interactive
+from ..slurm.commands import clean_environment
 from ..slurm.options import parse_long_option
 from ..state.record import Record
 from ..units import printable
@@ -78,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
         *("env", f"{interactive.VARIABLE}={members[0]}:{task.path}"),
         *("bash", str(task.path.with_name("job.sh"))),
     ]
-    os.execvpe(argv[0], argv, history.commands.environment)
+    os.execvpe(argv[0], argv, clean_environment(os.environ))
 
 
 def _task_of(record: Record, workspace: Workspace) -> Task:

@@ -12,8 +12,8 @@ from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..placement.job_setup import Setup
 from ..protocol.workspace import Workspace
+from ..scheduling.backends.dead_ends import PendingJobs
 from ..scheduling.bash import script_lines
-from ..scheduling.dead_ends import PendingJobs
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sbatch import Outcome as SbatchOutcome
 from ..slurm.squeue import QueueRow, query_queue
@@ -97,12 +97,12 @@ def start(run: DetachedRun, setup: Setup) -> str | None:
     return None
 
 
-def stop(run: DetachedRun, commands: Commands) -> bool:
+def stop(run: DetachedRun) -> bool:
     """Stop the run for good, but not the workflow's jobs. Return whether Snakemake has ended."""
     run.write_end(End(Outcome.CANCELLED, "was stopped by gpuhpc cancel"))
     with ignoring(SlurmError):  # the watchdog sees the end too, and a later job does nothing
         if run.launch.is_in_slurm:
-            OwnJobs(run, commands).cancel()
+            OwnJobs(run, Commands()).cancel()
     deadline = time.monotonic() + DEAD_AFTER_SECONDS
     while _has_watchdog(run) or any(file.is_alive() for file in run.journal_files()):
         if time.monotonic() > deadline:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from ..debug import ignoring
 from ..protocol.shared_files import refresh
 from ..protocol.workspace import Workspace
+from ..scheduling.backends import open_backend
 from ..scheduling.cancel import cancel_records
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.squeue import query_queue
@@ -114,4 +115,9 @@ def running(
             snakemake.kill()
             snakemake.wait()
             left = [record for record in workflow.records() if record.phase in IN_SLURM]
-            cancel_records(Workspace.of(folder), commands, left, {record.id for record in left})
+            cancel_records(
+                Workspace.of(folder),
+                open_backend(commands.timeout),
+                left,
+                {record.id for record in left},
+            )

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,17 +10,17 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from .. import clock
 from ..debug import ignoring
 from ..detach.control import Whereabouts, locate
-from ..errors import GpuhpcError
+from ..errors import BackendError, GpuhpcError
 from ..protocol.workspace import Workspace
+from ..scheduling.backends import open_backend
 from ..scheduling.earlier_jobs import apply_unread_notices
 from ..scheduling.poller import JobQuery, Poller, by_allocation
 from ..site.model import NodeClass, Site
-from ..slurm.commands import Commands, SlurmError
 from ..slurm.hostlist import expand_names
-from ..slurm.sinfo import query_node_tags
-from ..slurm.squeue import QueueRow, query_queue
+from ..slurm.squeue import QueueRow
 from ..slurm.states import WAITING
 from ..state import lifecycle
 from ..state.detached import DetachedRun
@@ -56,7 +55,7 @@ class Job:
 
 class _Queue(NamedTuple):
     time: float
-    answer: list[QueueRow] | SlurmError
+    answer: list[QueueRow] | BackendError
 
 
 class History:
@@ -66,7 +65,6 @@ class History:
         self,
         directory: Path,
         warn: Callable[[object], None],
-        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.workspace = Workspace.of(directory)
         if not (self.workspace.journals.is_dir() or DetachedRun.all_in(self.workspace)):
@@ -75,13 +73,12 @@ class History:
                 "workflow's working directory, or name that with --directory. If .snakemake was "
                 "deleted, squeue shows the jobs that are left."
             )
-        self.commands = Commands(timeout=_COMMAND_SECONDS)
+        self.backend = open_backend(_COMMAND_SECONDS)
         self.alive: list[JournalFile] = []
         self.detached_runs: list[Whereabouts] = []  # those that lasted to the latest run's start
         self._latest_start = 0.0
         self._users = {os.getuid()}  # whose jobs squeue is asked for
         self.warn = warn
-        self._clock = clock
         self._sizes: object = None
         self._entries: list[Entry] = []
         self._sites: dict[Path, Site] = {}
@@ -115,7 +112,7 @@ class History:
 
     def read_runs(self) -> list[JournalFile]:
         """Update `alive` and `detached_runs`, and return the journal's files."""
-        self._read_at = self._clock()
+        self._read_at = clock.monotonic()
         runs = list(map(self._locate, DetachedRun.all_in(self.workspace)))
         files = read_journal_files(self.workspace)
         self.alive = [file for file in files if file.is_alive()]
@@ -161,8 +158,8 @@ class History:
             if job.is_followed and record.phase == Phase.ACTIVE and is_queued(record.current):
                 queued[record.allocation.cluster].append(record.allocation)
         for cluster, allocations in queued.items():
-            with ignoring(SlurmError):  # what Snakemake last saw is shown instead
-                rows = by_allocation(self._queue(self.commands, cluster))
+            with ignoring(BackendError):  # what Snakemake last saw is shown instead
+                rows = by_allocation(self._queue(cluster))
                 for each in allocations:
                     if (row := rows.get(each.key)) and row.state == "PENDING":
                         each.reason, each.expected_start = row.reason, row.start
@@ -181,29 +178,29 @@ class History:
         classes = () if submission.allocation.model else self.node_classes(job, submission, run)
         return model_name(submission, classes)
 
-    def _queue(self, commands: Commands, cluster: str | None) -> list[QueueRow]:
+    def _queue(self, cluster: str | None) -> list[QueueRow]:
         """Return squeue's rows. One answer serves all questions for a minute."""
         last = self._queues.get(cluster)
-        if not last or self._clock() >= last.time + self._interval:
+        if not last or clock.monotonic() >= last.time + self._interval:
             try:
-                last = _Queue(self._clock(), query_queue(commands, cluster, self._users))
-            except SlurmError as error:
-                last = _Queue(self._clock(), error)
+                last = _Queue(clock.monotonic(), self.backend.queue(cluster, self._users))
+            except BackendError as error:
+                last = _Queue(clock.monotonic(), error)
             self._queues[cluster] = last
-        if isinstance(last.answer, SlurmError):
+        if isinstance(last.answer, BackendError):
             raise last.answer
         return last.answer
 
     def _locate(self, run: DetachedRun) -> Whereabouts:
         if any(w.run == run and w.watch for w in self.detached_runs) and not run.is_watched():
             self._queues.clear()  # an older answer does not show what follows that watchdog
-        return locate(run, lambda: self._queue(self.commands, run.launch.cluster))
+        return locate(run, lambda: self._queue(run.launch.cluster))
 
     def _tags_on(self, cluster: str | None) -> dict[str, set[str]]:
         if cluster not in self._node_tags:
             self._node_tags[cluster] = {}
-            with ignoring(SlurmError):
-                self._node_tags[cluster] = query_node_tags(self.commands, cluster)
+            with ignoring(BackendError):
+                self._node_tags[cluster] = self.backend.node_tags(cluster)
         return self._node_tags[cluster]
 
     def _site(self, file: JournalFile) -> Site:
@@ -230,17 +227,17 @@ class History:
             for job in orphans
             if job.record.phase in IN_SLURM
         ]
-        if not asked or self._clock() < self._next_poll:
+        if not asked or clock.monotonic() < self._next_poll:
             return
-        self._next_poll = self._clock() + self._interval
+        self._next_poll = clock.monotonic() + self._interval
         if not self._poller:
             use_sacct = all(job.use_sacct for job in orphans)
             self._poller = Poller(
-                self.commands,
+                self.backend,
                 self.warn,
                 use_sacct=use_sacct,
                 interval=self._interval,
-                query=self._queue,
+                queue=self._queue,
             )
         # The answer of squeue must not be much older than that of sacct.
         self._queues = {c: q for c, q in self._queues.items() if q.time >= self._read_at}
@@ -251,7 +248,7 @@ class History:
             job.record.current.inconclusive_polls = lifecycle.POLLS_TO_CONFIRM
             job.record.current.inconclusive_since = 0.0
             policy = lifecycle.Policy.of(job.site, patience=0)
-            lifecycle.apply_status(job.record, statuses[query], time.time(), policy)
+            lifecycle.apply_status(job.record, statuses[query], clock.now(), policy)
 
 
 def is_queued(submission: Submission) -> bool:

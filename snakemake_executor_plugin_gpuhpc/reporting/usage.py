@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
+from ..errors import BackendError
 from ..runner.signals import sentinel
 from ..site.model import NodeClass, Site
-from ..slurm.commands import SlurmError
 from ..slurm.hostlist import expand_names
 from ..slurm.states import INTERRUPTED
-from ..slurm.usage import UsageRow, query_usage
+from ..slurm.usage import UsageRow
 from ..state.gpu_models import model_name
 from ..state.record import IN_SLURM, Run, RunOutcome, Submission
 from .history import History, Job
@@ -90,8 +90,8 @@ def _ask_sacct(history: History, jobs: Iterable[Job]) -> Rows:
     allocations: Rows = {}
     for cluster, job_ids in ids.items():
         try:
-            found = query_usage(history.commands, cluster, job_ids)
-        except SlurmError as error:
+            found = history.backend.usage(cluster, job_ids)
+        except BackendError as error:
             history.warn(f"{error}; using the journal's times")
             continue
         allocations |= {(cluster, job_id): rows for job_id, rows in found.items()}

@@ -1,7 +1,7 @@
 """Requeue this job after a time slice or a preemption, if no Snakemake is there to resubmit it.
 
-A running Snakemake removes each notice within a second. So a notice that stays shows that there is
-none. If we are wrong about that, Snakemake follows the requeue like any other.
+A running Snakemake removes each notice within two seconds. So a notice that stays shows that there
+is none. If we are wrong about that, Snakemake follows the requeue like any other.
 """
 
 import os
@@ -17,7 +17,7 @@ from .budget import Budget
 from .environment import PACK_SLOT, own_job_id, restart_count
 from .notices import Notices
 
-_UNREAD_SECONDS = 2
+_UNREAD_SECONDS = 3
 _SECONDS_BETWEEN_LOOKS = 0.05
 _COMMAND_SECONDS = 10
 

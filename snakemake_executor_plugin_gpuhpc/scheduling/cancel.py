@@ -1,21 +1,20 @@
 """Cancel the jobs of some records, and check with squeue that they are gone."""
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
+from .. import clock
 from ..debug import log_ignored
+from ..errors import BackendError
 from ..protocol.packing import Packing
 from ..protocol.shared_files import is_gone, refresh
 from ..protocol.task import withdraw_task_file
 from ..protocol.workspace import Workspace
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.scancel import cancel_ids
-from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED
 from ..state.lifecycle import set_slurm_state
 from ..state.record import AllocationKey, Record
+from .backends import Backend
 from .poller import by_allocation
 
 _ROUNDS = 3
@@ -53,7 +52,7 @@ def withdraw(workspace: Workspace, records: Collection[Record]) -> list[str]:
 
 def cancel_records(
     workspace: Workspace,
-    commands: Commands,
+    backend: Backend,
     records: Iterable[Record],
     trusted: Collection[str] = (),
 ) -> list[Record]:
@@ -69,13 +68,13 @@ def cancel_records(
     return [
         survivor
         for cluster, on_cluster in by_cluster.items()
-        for survivor in _cancel_on(workspace, commands, cluster, on_cluster, trusted)
+        for survivor in _cancel_on(workspace, backend, cluster, on_cluster, trusted)
     ]
 
 
 def _cancel_on(
     workspace: Workspace,
-    commands: Commands,
+    backend: Backend,
     cluster: str | None,
     records: list[Record],
     trusted: Collection[str],
@@ -83,9 +82,9 @@ def _cancel_on(
     ids = withdraw(workspace, [record for record in records if record.id in trusted])
     for attempt in range(_ROUNDS):
         try:
-            cancel_ids(commands, cluster, ids)
-            queue = by_allocation(query_queue(commands, cluster))
-        except SlurmError as error:
+            backend.cancel(cluster, ids)
+            queue = by_allocation(backend.queue(cluster))
+        except BackendError as error:
             log_ignored(error)
             if attempt:
                 break
@@ -103,5 +102,5 @@ def _cancel_on(
         records = [record for record in alive if not record.current.is_withdrawn]
         if not records:
             break
-        time.sleep(_SECONDS_BETWEEN_ROUNDS * attempt)
+        clock.sleep(_SECONDS_BETWEEN_ROUNDS * attempt)
     return records

@@ -1,12 +1,12 @@
 """The open jobs of earlier runs in this folder, and whether this run can take them over."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 
+from .. import clock
 from ..errors import GpuhpcError
 from ..protocol.notices import read_notices
 from ..protocol.versions import NEWEST_INPUT, Version, changes
@@ -187,7 +187,7 @@ class EarlierJobs:
         ]
         for record in over:
             if record.phase not in CLOSED:
-                close(record, Phase.CANCELLED, time.time(), "was no longer needed")
+                close(record, Phase.CANCELLED, clock.now(), "was no longer needed")
         return over
 
     def unclaimed(self, *, needed: bool | None = None) -> list[Record]:

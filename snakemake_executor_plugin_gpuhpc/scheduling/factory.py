@@ -1,20 +1,19 @@
 """Build a supervisor and its parts from a site and the user's settings."""
 
 import threading
-import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import GpuhpcError
+from .. import clock
+from ..errors import BackendError, GpuhpcError
 from ..resources.values import hostlist
 from ..settings import ExecutorSettings
 from ..site.model import Site
-from ..slurm.commands import Commands, SlurmError
 from ..state.journal import prune_journals
 from ..state.journal_writer import JournalWriter
 from ..state.lifecycle import Policy
-from .dead_ends import PendingJobs
+from .backends import Backend
 from .earlier_jobs import EarlierJobs
 from .job_script import ScriptWriter
 from .job_table import JobTable, Log
@@ -54,7 +53,7 @@ def build_supervisor(
     logs: Path,
     needed: Iterable[str],
     place: Placer,
-    commands: Commands,
+    backend: Backend,
     variables: Mapping[str, str],
     log: Log,
     on_crash: Callable[[Exception], None],
@@ -65,18 +64,18 @@ def build_supervisor(
     workspace = writer.workspace
     interval = max(settings.poll_interval, site.min_poll_interval)
     earlier_jobs = EarlierJobs(workspace, needed, writer.rerun_triggers, detached_runs)
-    schedule = PollSchedule(interval, site.min_poll_interval, time.monotonic())
+    schedule = PollSchedule(interval, site.min_poll_interval, clock.monotonic())
     table = JobTable(JournalWriter(workspace, header), schedule, log)
     with table.transaction():
         for record in earlier_jobs.close_unneeded():
             table.add(record, None)
 
     def prune() -> None:
-        before = time.time() - settings.keep_days * _SECONDS_PER_DAY
+        before = clock.now() - settings.keep_days * _SECONDS_PER_DAY
         workspace.prune(before, logs, earlier_jobs.in_use())
         prune_journals(earlier_jobs.files, before)
 
-    def warn_of(error: SlurmError) -> None:
+    def warn_of(error: BackendError) -> None:
         log.warning(f"{error}. All jobs are kept, and gpuhpc will ask again later")
 
     if settings.keep_days:
@@ -85,16 +84,15 @@ def build_supervisor(
         table=table,
         site=site,
         place=place,
-        load_balancer=LoadBalancer(commands, site, excluded, start_sooner=settings.start_sooner),
+        load_balancer=LoadBalancer(backend, site, excluded, start_sooner=settings.start_sooner),
         writer=writer,
-        commands=commands,
+        backend=backend,
         variables=variables,
         log=log,
         use_arrays=not settings.no_arrays,
         use_packs=not settings.no_packs,
         longest_pause=interval,
     )
-    pending = PendingJobs(commands, interval) if site.cancel_if_pending_for is None else None
     return Supervisor(
         workspace=workspace,
         earlier_jobs=earlier_jobs,
@@ -102,9 +100,13 @@ def build_supervisor(
         table=table,
         submitter=submitter,
         poller=Poller(
-            commands, warn_of, use_sacct=header["use_sacct"], interval=interval, pending=pending
+            backend,
+            warn_of,
+            use_sacct=header["use_sacct"],
+            interval=interval,
+            checks_limits=site.cancel_if_pending_for is None,
         ),
-        commands=commands,
+        backend=backend,
         policy=Policy.of(site, settings.poll_interval / 2),
         log=log,
         on_crash=on_crash,

@@ -6,12 +6,12 @@ lock, keep the indexes right and write the journal.
 
 import queue
 import threading
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
+from .. import clock
 from ..placement.place import Placement
 from ..state.journal_writer import JournalWriter
 from ..state.lifecycle import needs_quick_poll
@@ -53,10 +53,11 @@ class JobTable:
         self._open_tasks: Counter[tuple[Destination, AllocationKey]] = Counter()
         self.urgent: set[str] = set()  # the ids of the records that need a quick poll
         self.being_sent: str | None = None  # the token of the sbatch call that is under way
-        self.closed: queue.SimpleQueue[Record | None] = queue.SimpleQueue()  # for Snakemake
+        self.closed: queue.SimpleQueue[Record | None] = queue.SimpleQueue()  # None only wakes
         self.unreported_failures: set[str] = set()  # the ids of the failed records among those
         self.is_closing = False
         self.wake_submitter = threading.Event()
+        self.last_event = clock.monotonic()  # of the latest submission or notice
         self._log = log
         self._unwritten: dict[str, Record] = {}
         self._blocked_by: dict[str, Sequence[Record]] = {}
@@ -82,6 +83,12 @@ class JobTable:
             self._blocked_by[record.id] = after
         self._index(record)
         self._phase_changed(record)
+        self.lock.notify_all()
+
+    def note_event(self) -> None:
+        """Have the notices read at once, and often for a while."""
+        self.last_event = clock.monotonic()
+        self.closed.put(None)
 
     def ready_to_send(self) -> list[Record]:
         return [
@@ -123,7 +130,7 @@ class JobTable:
             if needs_quick_poll(record) and record.allocation.token != self.being_sent:
                 self.urgent.add(record.id)
                 if wake_poller:
-                    self.schedule.request_quick_poll(time.monotonic())
+                    self.schedule.request_quick_poll(clock.monotonic())
                     self.lock.notify_all()
 
     def _unindex(self, record: Record) -> None:

@@ -1,19 +1,20 @@
 """Distribute jobs among equally good placements, so that they start where there is room."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
+from .. import clock
 from ..debug import ignoring
+from ..errors import BackendError
 from ..placement.place import Placement, at_lowest_price
 from ..resources.request import Request
 from ..site.model import Site
-from ..slurm.commands import Commands, SlurmError
 from ..slurm.hostlist import is_among
-from ..slurm.sbatch import Outcome, SbatchResult, probe
-from ..slurm.sinfo import NodeLoad, query_loads
+from ..slurm.sbatch import Outcome, SbatchResult
+from ..slurm.sinfo import NodeLoad
 from ..state.record import Refusal
+from .backends import Backend
 from .bad_nodes import BadNodes
 from .capacity import Capacity
 from .rate_limits import RateLimiter
@@ -26,15 +27,15 @@ _ASSUMED_MINUTES = 60
 
 class LoadBalancer:
     def __init__(
-        self, commands: Commands, site: Site, excluded: Sequence[str], *, start_sooner: bool = False
+        self, backend: Backend, site: Site, excluded: Sequence[str], *, start_sooner: bool = False
     ) -> None:
         self._start_sooner = start_sooner
         self.bad_nodes = BadNodes()
-        self._commands = commands
+        self._backend = backend
         self._site = site
         self._excluded = tuple(excluded)
         self._refusals: dict[Placement, tuple[float, Refusal]] = {}
-        self._probes: dict[tuple[str, ...], tuple[float, SbatchResult]] = {}
+        self._probes: dict[tuple[str, ...], tuple[float, SbatchResult | None]] = {}
         self._last_starts: dict[Hashable, float] = {}
         self._snapshots: dict[str | None, tuple[float, Capacity]] = {}
         self._last_choice = -math.inf
@@ -44,7 +45,7 @@ class LoadBalancer:
         self, placement: Placement, placements: Sequence[Placement], refusal: Refusal
     ) -> list[Refusal]:
         """Note that sbatch refused a placement. If none is left, return each different error."""
-        self._refusals[placement] = (time.monotonic(), refusal)
+        self._refusals[placement] = (clock.monotonic(), refusal)
         by_message: dict[str, Refusal] = {}
         if all(map(self._is_refused, placements)):
             for _, each in (self._refusals[refused] for refused in placements):
@@ -79,8 +80,8 @@ class LoadBalancer:
         shares: Counter[Placement] = Counter()
         starts = {}
         for each in candidates:
-            starts[each] = max(time.time(), self._expected_start(each, is_in_sinfo=each in known))
-            if starts[each] <= time.time() + _AS_GOOD_AS_NOW_SECONDS:
+            starts[each] = max(clock.now(), self._expected_start(each, is_in_sinfo=each in known))
+            if starts[each] <= clock.now() + _AS_GOOD_AS_NOW_SECONDS:
                 left = jobs - shares.total()
                 shares[each] = known[each].reserve(each, request, left) if each in known else left
             if shares.total() == jobs:
@@ -101,7 +102,7 @@ class LoadBalancer:
 
     def _is_refused(self, placement: Placement) -> bool:
         when, _ = self._refusals.get(placement, (-math.inf, None))
-        return time.monotonic() - when < _REFUSAL_SECONDS
+        return clock.monotonic() - when < _REFUSAL_SECONDS
 
     def _expected_start(self, placement: Placement, *, is_in_sinfo: bool) -> float:
         """Ask when a job would start. With no answer, use the last one, or else trust sinfo."""
@@ -116,7 +117,7 @@ class LoadBalancer:
         """Return the capacity of each placement that sinfo shows. A single job needs no sinfo."""
         if not (request.gpus and placements[1:]):
             return {}
-        now = time.monotonic()
+        now = clock.monotonic()
         is_single = jobs == 1 and now - self._last_choice > _FRESH_SECONDS
         self._last_choice = now
         found = {} if is_single else {each: self._snapshot(each.cluster) for each in placements}
@@ -124,24 +125,24 @@ class LoadBalancer:
 
     def _snapshot(self, cluster: str | None) -> Capacity:
         taken, capacity = self._snapshots.get(cluster, (-math.inf, None))
-        if not capacity or time.monotonic() - taken > _FRESH_SECONDS:
+        if not capacity or clock.monotonic() - taken > _FRESH_SECONDS:
             avoided = [*self._excluded, *self.bad_nodes.avoided()]
             loads: Sequence[NodeLoad] = []
-            with ignoring(SlurmError):
-                loads = query_loads(self._commands, cluster)
+            with ignoring(BackendError):
+                loads = self._backend.node_loads(cluster)
             capacity = Capacity(self._site, [n for n in loads if not is_among(n.name, avoided)])
-            self._snapshots[cluster] = (time.monotonic(), capacity)
+            self._snapshots[cluster] = (clock.monotonic(), capacity)
         return capacity
 
     def _probe(self, placement: Placement, options: list[str]) -> SbatchResult | None:
         """Run sbatch --test-only, unless its last answer is fresh or it is run too often."""
-        now = time.monotonic()
+        now = clock.monotonic()
         asked, answer = self._probes.get(tuple(options), (-math.inf, None))
         if now - asked > _FRESH_SECONDS and now >= self._limiter.next_allowed:
             self._limiter.count_call(now)
             answer = None
-            with ignoring(SlurmError):
-                answer = probe(self._commands, options, placement.submit_command)
+            with ignoring(BackendError):
+                answer = self._backend.probe(placement, options)
                 self._probes[tuple(options)] = (now, answer)
         return answer
 

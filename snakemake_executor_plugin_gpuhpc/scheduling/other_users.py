@@ -6,14 +6,12 @@ import stat
 from collections.abc import Collection, Iterable
 
 from ..debug import ignoring
-from ..errors import GpuhpcError
+from ..errors import BackendError, GpuhpcError
 from ..protocol.workspace import Workspace
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.scontrol import query_config
-from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED
 from ..state.journal import Entry, journal_paths, read_journal_files, read_open_entries
 from ..state.record import IN_SLURM, Record, Submission
+from .backends import Backend
 from .earlier_jobs import apply_unread_notices
 from .recovery import jobs_of_folder, lost_record
 
@@ -33,17 +31,17 @@ def recorded_jobs(workspace: Workspace) -> list[Entry]:
 
 
 def unrecorded_jobs(
-    workspace: Workspace, commands: Commands, clusters: Iterable[str | None]
+    workspace: Workspace, backend: Backend, clusters: Iterable[str | None]
 ) -> list[Record]:
     """Ask Slurm for all users' jobs, if the folder is shared and its journal may be deleted."""
     folder = workspace.workdir.stat()
     is_shared = folder.st_mode & (stat.S_IWGRP | stat.S_IWOTH) or folder.st_uid != os.getuid()
     found: list[Record] = []
     for cluster in clusters if is_shared and not journal_paths(workspace) else ():
-        with ignoring(SlurmError):
-            everyones = {cluster: query_queue(commands, cluster, users=None)}
+        with ignoring(BackendError):
+            everyones = {cluster: backend.queue(cluster, users=None)}
             if jobs := list(jobs_of_folder(workspace, everyones)):
-                own = {row.job_id for row in query_queue(commands, cluster)}
+                own = {row.job_id for row in backend.queue(cluster)}
                 found += (
                     lost_record(Submission(job, job.array_index or 0), name)
                     for job, name in jobs
@@ -52,7 +50,7 @@ def unrecorded_jobs(
     return [record for record in found if record.allocation.state not in ENDED]
 
 
-def refuse_if_hidden(workspace: Workspace, commands: Commands, unlisted: Collection[Entry]) -> None:
+def refuse_if_hidden(workspace: Workspace, backend: Backend, unlisted: Collection[Entry]) -> None:
     """Raise if squeue may lack these jobs only because the site hides other users' jobs."""
     apply_unread_notices(workspace, [entry.record for entry in unlisted])
     private = {}
@@ -62,8 +60,8 @@ def refuse_if_hidden(workspace: Workspace, commands: Commands, unlisted: Collect
         if run and run.exit_code is not None and not run.warning:
             continue
         if job.cluster not in private:
-            private[job.cluster] = query_config(commands, job.cluster).get("PrivateData", "")
-        if "jobs" in private[job.cluster]:
+            private[job.cluster] = backend.hides_other_users(job.cluster)
+        if private[job.cluster]:
             raise GpuhpcError(
                 f"{entry.record.label} is Slurm job {job.job_id or job.token} of {user}, and has "
                 "not reported its end. This cluster does not show other users' jobs. Run this "

@@ -1,19 +1,19 @@
 """Ask Slurm about many allocations at once: at most one sacct and one squeue for each cluster."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from .. import clock
+from ..errors import BackendError
 from ..protocol.workspace import TOKEN
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.sacct import SacctRow, query_history
-from ..slurm.squeue import QueueRow, query_queue
+from ..slurm.sacct import SacctRow
+from ..slurm.squeue import QueueRow
 from ..state.lifecycle import SlurmStatus, needs_quick_poll
 from ..state.record import AllocationKey, Record
-from .dead_ends import PendingJobs
+from .backends import Backend
 
 _LONGEST_PAUSE_IN_POLLS = 10  # after sacct has failed
 # sacct can miss an end and say RUNNING for ever, and it has no pending reasons.
@@ -60,17 +60,17 @@ class Poller:
 
     def __init__(
         self,
-        commands: Commands,
-        on_error: Callable[[SlurmError], None],
+        backend: Backend,
+        on_error: Callable[[BackendError], None],
         *,
         use_sacct: bool,
         interval: float,
-        query: Callable[[Commands, str | None], list[QueueRow]] | None = None,
-        pending: PendingJobs | None = None,
+        queue: Callable[[str | None], list[QueueRow]] | None = None,  # if not the back end's own
+        checks_limits: bool = False,
     ) -> None:
-        self._pending = pending
-        self._query = query or query_queue
-        self._commands = commands
+        self._checks_limits = checks_limits
+        self._queue = queue or backend.queue
+        self._backend = backend
         self._on_error = on_error
         self._interval = interval
         self._sacct_paused_until = -math.inf if use_sacct else math.inf
@@ -82,7 +82,7 @@ class Poller:
         by_cluster = defaultdict(list)
         for query in dict.fromkeys(queries):
             by_cluster[query.cluster].append(query)
-        since_squeue = time.monotonic() - self._last_squeue
+        since_squeue = clock.monotonic() - self._last_squeue
         is_queue_due = since_squeue > _POLLS_BETWEEN_SQUEUES * self._interval
         statuses: dict[JobQuery, SlurmStatus] = {}
         for cluster, on_cluster in by_cluster.items():
@@ -102,7 +102,9 @@ class Poller:
         queue = None if is_enough else self._squeue(cluster)
         ours = by_allocation(queue or ())
         found = {q: row for q in queries if (row := ours.get(q.key))}
-        causes = self._pending.why_never(cluster, found.values()) if self._pending else {}
+        causes = self._backend.why_never_starts(
+            cluster, found.values() if self._checks_limits else ()
+        )
         never = {q: causes.get(row.job_id, "") for q, row in found.items()}
         return {
             q: SlurmStatus(histories.get(q), queue is not None, found.get(q), never.get(q, ""))
@@ -110,14 +112,14 @@ class Poller:
         }
 
     def _sacct(self, cluster: str | None, job_ids: list[str]) -> dict[str, list[SacctRow]] | None:
-        if time.monotonic() < self._sacct_paused_until or not job_ids:
+        if clock.monotonic() < self._sacct_paused_until or not job_ids:
             return None
         try:
-            history = query_history(self._commands, cluster, job_ids)
-        except SlurmError as error:
+            history = self._backend.history(cluster, job_ids)
+        except BackendError as error:
             longest = _LONGEST_PAUSE_IN_POLLS * self._interval
             self._sacct_pause = min(longest, max(self._interval, 2 * self._sacct_pause))
-            self._sacct_paused_until = time.monotonic() + self._sacct_pause
+            self._sacct_paused_until = clock.monotonic() + self._sacct_pause
             self._report("sacct", error)
             return None
         self._sacct_pause = 0.0
@@ -126,16 +128,16 @@ class Poller:
 
     def _squeue(self, cluster: str | None) -> list[QueueRow] | None:
         try:
-            queue = self._query(self._commands, cluster)
-        except SlurmError as error:
+            queue = self._queue(cluster)
+        except BackendError as error:
             self._report("squeue", error)
             return None
-        self._last_squeue = time.monotonic()
+        self._last_squeue = clock.monotonic()
         self._failing.discard("squeue")
         return queue
 
-    def _report(self, command: str, error: SlurmError) -> None:
+    def _report(self, command: str, error: BackendError) -> None:
         # The end of the run cuts off a query that is under way, which is not Slurm's fault.
-        if command not in self._failing and not self._commands.is_stopped:
+        if command not in self._failing and not self._backend.is_stopped:
             self._failing.add(command)
             self._on_error(error)

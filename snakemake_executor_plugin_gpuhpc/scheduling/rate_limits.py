@@ -1,4 +1,4 @@
-"""Limits on how often Slurm is called. No class here reads a clock: each is told the time."""
+"""How often Slurm is called and the notices are listed. Nothing here reads a clock."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,15 @@ from dataclasses import dataclass
 _FIRST_POLL_SECONDS = 10
 _SLURM_LAG_SECONDS = 0.5  # from a job's exit notice until Slurm has its final state
 _SHORTEST_GAP_SECONDS = 1
+_LISTINGS_FOR_EACH_AGE = 60
+_SHORTEST_LISTING_PAUSE = 0.1
+_LONGEST_LISTING_PAUSE = 2  # a job takes a notice that stays much longer to have no reader
+
+
+def listing_pause(seconds_since_event: float) -> float:
+    """Return the pause between two listings, so that a job's end waits for a sliver of its time."""
+    pause = seconds_since_event / _LISTINGS_FOR_EACH_AGE
+    return min(max(pause, _SHORTEST_LISTING_PAUSE), _LONGEST_LISTING_PAUSE)
 
 
 class RateLimiter:

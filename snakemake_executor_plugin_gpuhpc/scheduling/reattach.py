@@ -1,10 +1,10 @@
 """Decide what becomes of an earlier run's jobs: follow them, or cancel them and wait."""
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .. import clock
 from ..state import lifecycle
 from ..state.record import CLOSED, IN_SLURM, Phase, Record
 from .earlier_jobs import EarlierJobs
@@ -114,7 +114,7 @@ class Reattacher:
 
     def _replace(self, old: Record, why: str) -> None:
         if self.earlier_jobs.is_of_other_user(old):
-            lifecycle.close(old, Phase.CANCELLED, time.time(), "had ended, and was replaced")
+            lifecycle.close(old, Phase.CANCELLED, clock.now(), "had ended, and was replaced")
             self.table.add(old, None)
             return
         if old.phase in IN_SLURM and not lifecycle.is_being_cancelled(old):
@@ -122,7 +122,7 @@ class Reattacher:
             job_id = old.job_id or old.allocation.token
             self.log.info(f"{old.label} has changed; replacing Slurm job {job_id}, because {why}")
         elif old.phase == Phase.WAITING:
-            lifecycle.close(old, Phase.CANCELLED, time.time(), "was replaced")
+            lifecycle.close(old, Phase.CANCELLED, clock.now(), "was replaced")
         self.records[old.id] = old
         self.table.add(old, None)
 

@@ -7,21 +7,19 @@ record. If that is gone too, Slurm's own copy of the script still says which out
 import json
 import os
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .. import clock
 from ..debug import ignoring, log_ignored
-from ..errors import GpuhpcError
+from ..errors import BackendError, GpuhpcError
 from ..protocol.notices import read_notices
 from ..protocol.task import read_task_file
 from ..protocol.workspace import TOKEN, Workspace, new_record_id
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.scontrol import query_script
-from ..slurm.squeue import QueueRow, query_queue
+from ..slurm.squeue import QueueRow
 from ..slurm.states import ENDED, WAITING
 from ..state import lifecycle
 from ..state.journal import (
@@ -34,6 +32,7 @@ from ..state.journal import (
 )
 from ..state.journal_writer import JournalWriter
 from ..state.record import Allocation, Phase, Record, Submission
+from .backends import Backend
 from .cancel import remove_task_file, tasks_in
 from .job_script import keys_in_script
 from .poller import array_index
@@ -51,29 +50,25 @@ class Unrecorded(NamedTuple):
 
 
 def query_queues(
-    commands: Commands,
+    backend: Backend,
     clusters: Iterable[str | None],
     interval: float,
     warn: Callable[[str], None],
 ) -> Queues:
     """Return the user's jobs on each cluster that answers. Wait while none of them does."""
-    deadline, pause = time.monotonic() + _INTERVALS_TO_WAIT * interval, 1.0
-    while True:
+    for _ in clock.tries(_INTERVALS_TO_WAIT * interval, pause=1, longest_pause=interval):
         queues = {}
         for cluster in clusters:
             try:
-                queues[cluster] = query_queue(commands, cluster)
-            except SlurmError as error:
+                queues[cluster] = backend.queue(cluster)
+            except BackendError as error:
                 warn(f"{error}. gpuhpc needs it to look for this folder's earlier jobs")
         if queues:
             return queues
-        if time.monotonic() + pause > deadline:
-            raise GpuhpcError(
-                "Slurm does not answer, so it is not known whether jobs from this folder are "
-                "still running. Run this again when squeue works."
-            )
-        time.sleep(pause)
-        pause = min(2 * pause, interval)
+    raise GpuhpcError(
+        "Slurm does not answer, so it is not known whether jobs from this folder are "
+        "still running. Run this again when squeue works."
+    )
 
 
 def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
@@ -99,8 +94,11 @@ def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
     for each in missing_from(read_entries(files)) if tasks else ():
         job, name = jobs[each]
         allocation = job.allocation
+        path = workspace.task_file(allocation.token, job.index)
+        withdrawn = path.with_suffix(".cancelled")
+        is_withdrawn = withdrawn.exists()
         try:
-            task = json.loads(read_task_file(workspace.task_file(allocation.token, job.index)))
+            task = json.loads(read_task_file(withdrawn if is_withdrawn else path))
             if each not in unread and os.path.exists(task["done_file"]):
                 continue  # a run has reported its end
             record = parse_record(task["record"])
@@ -110,6 +108,8 @@ def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
                 found.lost.append(lost_record(job, name))
         else:
             lifecycle.activate(record, allocation.job_id)
+            if is_withdrawn:  # it may still be stopping, so no new copy can start yet
+                lifecycle.stop(record, Phase.CANCELLED, "was cancelled")
             found.recovered.append(record)
     return found
 
@@ -120,13 +120,13 @@ def lost_record(job: Submission, name: str) -> Record:
     return Record(new_record_id(), rule, created=job.allocation.sent, submissions=[job])
 
 
-def fill_in_outputs(commands: Commands, lost: Iterable[Record]) -> None:
+def fill_in_outputs(backend: Backend, lost: Iterable[Record]) -> None:
     """Fill in the lost jobs' keys, where Slurm's copy of their script has them."""
 
     @cache
     def keys_of(cluster: str | None, parent_id: str) -> dict[int, list[str]]:
-        with ignoring(SlurmError):
-            return keys_in_script(query_script(commands, cluster, parent_id))
+        with ignoring(BackendError):
+            return keys_in_script(backend.script_of(cluster, parent_id))
         return {}
 
     for record in lost:
@@ -172,18 +172,17 @@ def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Alloc
             match = _SCRIPT.fullmatch(row.script)
             if match and is_this_folder(match[1]):
                 allocation = Allocation(
-                    match[2], array_index(row), time.time(), row.job_id, cluster
+                    match[2], array_index(row), clock.now(), row.job_id, cluster
                 )
                 allocation.state, allocation.restarts = row.state, row.restarts
                 yield allocation, row.name
 
 
 def _submissions_in(workspace: Workspace, allocation: Allocation) -> list[Submission]:
-    """Return the tasks that this allocation still has to run."""
+    """Return the tasks that this allocation was given."""
     if not (indices := tasks_in(workspace, allocation.key)):
         return [Submission(allocation, allocation.array_index or 0)]
     return [
         Submission(replace(allocation, is_shared=True, tasks=len(indices)), index)
         for index in indices
-        if not workspace.task_file(allocation.token, index, "cancelled").exists()
     ]

@@ -4,24 +4,23 @@ import errno
 import math
 import shlex
 import sys
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice
 from operator import attrgetter, itemgetter
 
+from .. import clock
 from ..errors import GpuhpcError
 from ..placement.place import Placement
 from ..protocol.packing import Packing
 from ..protocol.workspace import new_token
 from ..resources.request import Request
 from ..site.model import Site
-from ..slurm.commands import Commands
-from ..slurm.sbatch import Outcome, SbatchResult, submit, with_site_meaning
+from ..slurm.sbatch import Outcome, SbatchResult, with_site_meaning
 from ..state import lifecycle
 from ..state.record import Allocation, Phase, Record, Refusal, Submission
-from .dead_ends import SubmitCaps
+from .backends import Backend
 from .job_script import ScriptWriter
 from .job_table import Destination, JobTable, Log
 from .load_balancer import LoadBalancer
@@ -62,7 +61,7 @@ class _Call:
         allocation = Allocation(
             token=self.token,
             array_index=number if self.allocations > 1 else None,
-            sent=time.time(),
+            sent=clock.now(),
             cluster=placement.cluster,
             route=placement.route,
             partition=placement.partition,
@@ -92,7 +91,7 @@ class Submitter:
     place: Placer
     load_balancer: LoadBalancer
     writer: ScriptWriter
-    commands: Commands
+    backend: Backend
     variables: Mapping[str, str]  # for the job's environment; they may be secrets
     log: Log
     use_arrays: bool
@@ -101,9 +100,6 @@ class Submitter:
     _throttles: dict[Destination, SubmitThrottle] = field(default_factory=dict)
     _refused_packs: set[Placement] = field(default_factory=set)
     _unauthenticated_since: float = math.inf
-
-    def __post_init__(self) -> None:
-        self._caps = SubmitCaps(self.commands, self.longest_pause)
 
     def submit_waiting(self) -> float:
         """Submit some of the waiting jobs of each request. Return the seconds to the next try."""
@@ -115,9 +111,9 @@ class Submitter:
                 has_sent |= self._submit_alike(request, records)
             except (GpuhpcError, OSError) as error:
                 self._fail_waiting(records, error)
-        now = time.monotonic()
+        now = clock.monotonic()
         pauses = [t.paused_until - now for t in self._throttles.values() if t.paused_until > now]
-        return 0 if has_sent else min(pauses, default=math.inf if not self.table.waiting else 1)
+        return 0 if has_sent else min(pauses, default=math.inf)
 
     def _group_by_request(self) -> Iterator[tuple[Request, list[Record]]]:
         """Yield the waiting jobs that may share an array, those with the highest priority first."""
@@ -154,7 +150,7 @@ class Submitter:
         """Return how many jobs the next sbatch may carry."""
         with self.table.lock:
             active = self.table.count_in_slurm[Destination.of(placement)]
-        learned = self._throttle(placement).room(active, time.monotonic())
+        learned = self._throttle(placement).room(active, clock.monotonic())
         return min(learned, self._room_under_site_caps(placement))
 
     def _room_under_site_caps(self, placement: Placement) -> int:
@@ -217,7 +213,8 @@ class Submitter:
                 for index, record in enumerate(call.records):
                     with self.table.change(record):
                         lifecycle.begin_submission(record, call.submission(index))
-                self.table.schedule.submitted(time.monotonic(), was_idle=was_idle)
+                self.table.schedule.submitted(clock.monotonic(), was_idle=was_idle)
+                self.table.note_event()
             batch = [(record, self.table.specs[record.id]) for record in call.records]
             for record, spec in batch:
                 if len(record.submissions) == 1:  # later, a group may have finished members
@@ -225,8 +222,8 @@ class Submitter:
             script, own_options = self.writer.write(
                 batch, call.placement, call.options, call.packing
             )
-            options, command = [*own_options, *call.sent_options], call.placement.submit_command
-            answer = submit(self.commands, options, script, self.variables, command)
+            options = [*own_options, *call.sent_options]
+            answer = self.backend.submit(call.placement, options, script, self.variables)
             answer = self._refuse_at_lasting_cap(call, self._interpret(answer))
         except OSError as error:
             is_temporary = error.errno in _TEMPORARY_ERRNOS
@@ -247,7 +244,7 @@ class Submitter:
 
     def _interpret(self, answer: SbatchResult) -> SbatchResult:
         """Apply the site's `sbatch_errors`, and limit the wait for authentication to work again."""
-        answer, now = with_site_meaning(answer, self.site.sbatch_errors), time.monotonic()
+        answer, now = with_site_meaning(answer, self.site.sbatch_errors), clock.monotonic()
         since, self._unauthenticated_since = min(self._unauthenticated_since, now), math.inf
         if answer.outcome is not Outcome.UNAUTHENTICATED:
             return answer
@@ -263,12 +260,13 @@ class Submitter:
         if answer.outcome is not Outcome.CAPPED or active:
             return answer
         cluster, options = call.placement.cluster, call.sent_options
-        if not (cause := self._caps.why_never(cluster, options, answer.text, call.allocations)):
+        cause = self.backend.why_never_accepted(cluster, options, answer.text, call.allocations)
+        if not cause:
             return answer
         return SbatchResult(Outcome.REFUSED, f"{answer.text}\nWaiting will not help: {cause}.")
 
     def _update_throttle(self, call: _Call, answer: SbatchResult) -> None:
-        throttle, size, now = self._throttle(call.placement), call.allocations, time.monotonic()
+        throttle, size, now = self._throttle(call.placement), call.allocations, clock.monotonic()
         if answer.outcome is Outcome.CAPPED:
             active = self.table.count_in_slurm[Destination.of(call.placement)]
             throttle.capped(size, active - size, now)
@@ -281,7 +279,6 @@ class Submitter:
             self.log.once(f"{answer.summary}; {first}trying again")
         elif answer.outcome is Outcome.ACCEPTED:
             throttle.accepted()
-            self._caps.forget()
 
     def _update_records(self, call: _Call, answer: SbatchResult) -> None:
         outcome, options = answer.outcome, shlex.join(call.sent_options)
@@ -310,10 +307,10 @@ class Submitter:
                     lifecycle.undo_submission(record)
                 elif outcome is Outcome.NOT_SENT:
                     reason = f"cannot be submitted: {answer.text}"
-                    lifecycle.close(record, Phase.FAILED, time.time(), reason)
+                    lifecycle.close(record, Phase.FAILED, clock.now(), reason)
                 elif outcome is not Outcome.LOST:  # the polls look for a job whose reply was lost
                     is_unclear = outcome is Outcome.UNCLEAR
-                    lifecycle.refuse(record, refusals, time.time(), may_exist=is_unclear)
+                    lifecycle.refuse(record, refusals, clock.now(), may_exist=is_unclear)
         if outcome is Outcome.ACCEPTED:
             for rule in dict.fromkeys(record.rule for record in records):
                 self.log.once(f"{rule}: {call.placement.submit_command} {options}")
@@ -334,7 +331,7 @@ class Submitter:
                 if record.avoids_preemption:
                     reason = f"{record.reason}; no non-preemptible route fits"
                 with self.table.change(record):
-                    lifecycle.close(record, Phase.FAILED, time.time(), reason, record.cause)
+                    lifecycle.close(record, Phase.FAILED, clock.now(), reason, record.cause)
 
 
 def _minutes_left(records: Iterable[Record]) -> dict[str, int]:

@@ -7,34 +7,33 @@ jobs, one polls Slurm, and one reads the jobs' notices and reports ended jobs to
 import math
 import queue
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import clock
 from ..debug import ignoring
-from ..errors import GpuhpcError
+from ..errors import BackendError, GpuhpcError
 from ..protocol.notices import Notice, cancel_request, ids_to_cancel, list_notices, read_notices
 from ..protocol.shared_files import is_gone
 from ..protocol.workspace import Workspace
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.scancel import cancel_ids
 from ..state import lifecycle
 from ..state.gpu_memory import gpu_memory_error
 from ..state.lifecycle import Action, ActionType, Policy, SlurmStatus
 from ..state.record import CLOSED, IN_SLURM, PROGRAM_FAILED, Phase, Record
 from ..verbose import debug_log
+from .backends import Backend
 from .cancel import cancel_records, remove_task_file, withdraw
 from .earlier_jobs import EarlierJobs
 from .job_table import JobTable, Log
 from .poller import JobQuery, Poller
+from .rate_limits import listing_pause
 from .reattach import Reattacher
 from .submitter import Submitter
 
-_QUICKEST_LISTING_SECONDS = 0.1
-_SLOWEST_LISTING_SECONDS = 0.5
-_QUICK_AFTER_NOTICE_SECONDS = 10
+_IDLE_SECONDS = 5  # between the turns of a thread that expects to be woken
+_WAIT_SECONDS = 0.5
 _SBATCH_GRACE_SECONDS = 3
 _CANCEL_TIMEOUT_SECONDS = 10
 _ERRORS_IN_A_ROW = 10
@@ -48,12 +47,11 @@ class Supervisor:
     table: JobTable
     submitter: Submitter
     poller: Poller
-    commands: Commands
+    backend: Backend
     policy: Policy
     log: Log
     on_crash: Callable[[Exception], None]
     is_stopping: Callable[[], bool]  # the run only waits for the jobs that it has started
-    _last_notice: float = 0.0
 
     def start(self) -> None:
         for step in (self._submit, self._poll, self._listen):
@@ -76,7 +74,7 @@ class Supervisor:
             while any(record.phase in IN_SLURM for record in records):
                 if self.table.is_closing:
                     return False
-                self.table.lock.wait(_SLOWEST_LISTING_SECONDS)
+                self.table.lock.wait(_WAIT_SECONDS)
         return True
 
     def shutdown(self, *, mark_finished: bool = True) -> None:
@@ -91,13 +89,13 @@ class Supervisor:
         with table.lock:
             self._begin_closing()
             table.lock.wait_for(lambda: table.being_sent is None, _SBATCH_GRACE_SECONDS)
-            self.commands.stop()
+            self.backend.stop()
             table.lock.wait_for(lambda: table.being_sent is None, _SBATCH_GRACE_SECONDS)
             own = list(table.in_slurm.values())
             old = self.earlier_jobs.unclaimed(needed=True)
-        commands = Commands(timeout=min(self.commands.timeout, _CANCEL_TIMEOUT_SECONDS))
+        backend = self.backend.reopened(_CANCEL_TIMEOUT_SECONDS)
         trusted = {record.id for record in own if not record.is_inherited}
-        survivors = cancel_records(self.workspace, commands, [*own, *old], trusted)
+        survivors = cancel_records(self.workspace, backend, [*own, *old], trusted)
         surviving = {record.id for record in survivors}
         with table.transaction():
             for record in old:
@@ -105,7 +103,7 @@ class Supervisor:
             for record in [*own, *old, *table.waiting.values()]:
                 if record.id not in surviving and record.phase not in CLOSED:
                     with table.change(record):
-                        lifecycle.mark_cancelled(record, time.time(), "was cancelled")
+                        lifecycle.mark_cancelled(record, clock.now(), "was cancelled")
         self._end(mark_finished)
         return survivors
 
@@ -116,7 +114,7 @@ class Supervisor:
         self.table.lock.notify_all()
 
     def _end(self, mark_finished: bool) -> None:
-        self.commands.stop()
+        self.backend.stop()
         with self.table.lock, ignoring(OSError):
             is_finished = mark_finished and not self.table.in_slurm and not self.table.waiting
             earlier = self.earlier_jobs.finished_files() if mark_finished else []
@@ -136,7 +134,7 @@ class Supervisor:
                 self.log.once(f"internal error {error!r}; trying again. --verbose shows where")
                 if errors == _ERRORS_IN_A_ROW:
                     self.on_crash(error)
-                time.sleep(1)
+                clock.sleep(1)
 
     def _still_owns_the_folder(self) -> bool:
         try:
@@ -157,6 +155,8 @@ class Supervisor:
         if self.is_stopping():
             self._withdraw_unsent()
         seconds = self.submitter.submit_waiting()
+        if self.table.waiting:  # the run may begin to stop, which wakes no thread
+            seconds = min(seconds, _IDLE_SECONDS)
         if not self.table.is_closing:
             self.table.wake_submitter.wait(None if seconds == math.inf else seconds)
 
@@ -166,16 +166,18 @@ class Supervisor:
             for record in [each for each in self.table.waiting.values() if not each.submissions]:
                 with self.table.change(record):
                     reason = "was not submitted, because the run was stopping"
-                    lifecycle.close(record, Phase.CANCELLED, time.time(), reason)
+                    lifecycle.close(record, Phase.CANCELLED, clock.now(), reason)
 
     def _poll(self) -> None:
         table = self.table
         with table.lock:
             due = table.schedule.due(is_urgent=bool(table.urgent))
-            if not table.in_slurm or due > time.monotonic():
-                table.lock.wait(max(0, due - time.monotonic()) if table.in_slurm else 1)
+            if not table.in_slurm or due > clock.monotonic():
+                table.lock.wait(
+                    max(0, due - clock.monotonic()) if table.in_slurm else _IDLE_SECONDS
+                )
                 return
-            table.schedule.polled(time.monotonic())
+            table.schedule.polled(clock.monotonic())
             asked = [
                 (JobQuery.about(record), record)
                 for record in table.in_slurm.values()
@@ -195,17 +197,17 @@ class Supervisor:
                         status = statuses[query]
                         if query.token in deleted and _needs_its_files(status):
                             self._send_again(record)
-                        actions = lifecycle.apply_status(record, status, time.time(), self.policy)
+                        actions = lifecycle.apply_status(record, status, clock.now(), self.policy)
                     if Action(ActionType.CANCEL) in actions:
                         to_cancel[record.allocation.cluster].append(record)
                     self._carry_out(record, actions)
             # Inside the transaction, since a task that has just left may be sent again.
             to_cancel_ids = {c: withdraw(self.workspace, rs) for c, rs in to_cancel.items()}
         for cluster, job_ids in to_cancel_ids.items():
-            with ignoring(SlurmError):  # the next poll cancels them again
-                cancel_ids(self.commands, cluster, job_ids)
+            with ignoring(BackendError):  # the next poll cancels them again
+                self.backend.cancel(cluster, job_ids)
             with table.lock:
-                table.schedule.request_quick_poll(time.monotonic())
+                table.schedule.request_quick_poll(clock.monotonic())
 
     def _send_again(self, record: Record) -> None:
         if record.phase == Phase.ACTIVE:
@@ -214,10 +216,8 @@ class Supervisor:
 
     def _listen(self) -> None:
         """Read the notices, then wait a moment for ended jobs and report them."""
-        now = time.monotonic()
         self._read_notices()
-        is_busy = now - self._last_notice < _QUICK_AFTER_NOTICE_SECONDS
-        pause = _QUICKEST_LISTING_SECONDS if is_busy else _SLOWEST_LISTING_SECONDS
+        pause = listing_pause(clock.monotonic() - self.table.last_event)
         try:
             record = self.table.closed.get(timeout=pause)
             while record and not self.table.is_closing:
@@ -264,13 +264,13 @@ class Supervisor:
             records = [record for record in open_records if record.id in ids]
             for record in records:
                 with table.change(record):
-                    lifecycle.cancel_by_name(record, time.time())
+                    lifecycle.cancel_by_name(record, clock.now())
         for record in records:
             with ignoring(OSError):
                 cancel_request(self.workspace, record.id).unlink()
 
     def _apply_notices(self, found: Mapping[str, list[tuple[Path, Notice]]]) -> None:
-        self._last_notice = time.monotonic()
+        self.table.last_event = clock.monotonic()
         with self.table.transaction():
             if self.table.is_closing:
                 return
@@ -278,7 +278,7 @@ class Supervisor:
                 if record := self.table.in_slurm.get(task):
                     with self.table.change(record):
                         for _, notice in notices:
-                            actions = lifecycle.apply_notice(record, notice, time.time())
+                            actions = lifecycle.apply_notice(record, notice, clock.now())
                             self._carry_out(record, actions)
         for notices in found.values():
             for path, _ in notices:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..debug import ignoring
-from ..errors import GpuhpcError
+from ..errors import BackendError
 from ..verbose import debug_log
 from .variables import is_sbatch_default
 
@@ -29,8 +29,8 @@ _LOCAL_TO_A_PARENT_JOB = {"TMPDIR", "MASTER_ADDR", "MASTER_PORT", "SBATCH_MEM_BI
 _PARSABLE_OUTPUT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
 
-class SlurmError(GpuhpcError):
-    """A command failed or timed out. After a query, this says nothing about the jobs."""
+class SlurmError(BackendError):
+    """A command failed or timed out."""
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,8 @@ def submit(
 ) -> SbatchResult:
     if variables and "--export=NONE" in options:  # sbatch takes their values from its environment
         options = [*options, f"--export={','.join(variables)}"]
+    if any(each.startswith("--array=") for each in options):  # or one mail comes, for all of it
+        options = [f"{o},ARRAY_TASKS" if o.startswith("--mail-type=") else o for o in options]
     argv = [os.path.expanduser(os.path.expandvars(command)), "--parsable", *options, str(script)]
     return parse_submission(commands.run(argv, for_job=variables))
 

@@ -21,7 +21,7 @@ KNOWN = ENDED | WAITING | HOLDING_NODES | {"REVOKED", "LAUNCH_FAILED", "RECONFIG
 _HELD_AFTER_REQUEUE = re.compile(r"requeued.*held|JobHoldMaxRequeue")
 # Each of these is a fault of the request itself, so it stays true however old the reason is.
 # Per-user limits are not listed, since earlier jobs may cause them. Nor is InvalidAccount, which
-# also shows while slurmdbd is down. `scheduling/limits.py` looks into those.
+# also shows while slurmdbd is down. `backends/limits.py` looks into those.
 PERMANENT_REASONS = (
     *("PartitionTimeLimit", "DependencyNeverSatisfied", "ReservationDeleted"),
     *("AccountNotAllowed", "QOSNotAllowed", "*not?permitted?to?use*"),

@@ -74,12 +74,12 @@ def check_run(
     workflow: Any,
     site: Site,
     settings: ExecutorSettings,
-    commands: Commands,
     warn: Callable[[str], None],
 ) -> RequestReader:
     """Refuse the run if its options, or any job of its DAG, do not fit the live cluster."""
     settings.refuse_bad_values()
     refuse_unsupported_options(workflow)
+    commands = Commands(timeout=settings.command_timeout)
     fallback = users_only_account(commands, site)
     accounts = account_source(site, settings.account, settings.gpu_account, fallback)
     times, partitions = RunPatches.current().unquoted_times, partition_source(commands, warn)

@@ -2,11 +2,9 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -14,18 +12,19 @@ from typing import Any
 
 from snakemake_interface_common.exceptions import ApiError
 
+from .. import clock
 from ..discovery.recognition import site_file
 from ..errors import GpuhpcError
 from ..protocol import unfinished
 from ..protocol.workspace import Workspace
 from ..reporting.summary import summary_lines
 from ..scheduling import recovery
+from ..scheduling.backends import open_backend
 from ..scheduling.earlier_jobs import KEEPS_TEMP_FILES, refuse_second_snakemake
 from ..scheduling.factory import build_supervisor, journal_header
 from ..scheduling.job_script import ScriptWriter
 from ..settings import ExecutorSettings
 from ..site.load import load_site
-from ..slurm.commands import Commands, clean_environment
 from ..snakemake_internals import scheduler as snakemake_scheduler
 from ..snakemake_internals.fingerprint import member_key, rerun_triggers
 from ..state.journal import DETACHED_RUN
@@ -48,19 +47,20 @@ class Session:
         workflow = self._workflow = executor.workflow
         settings = self._settings = workflow.executor_settings or ExecutorSettings()
         self._log = SnakemakeLog(executor.logger)
-        self._began = time.time()
+        self._began = clock.now()
         self._may_cancel, self._is_over = True, False
         self._patches = RunPatches.current()
         self._hand_over = self._patches.hand_over
         self._site = load_site(site_file(settings.site, self._log.info))
-        self._commands = Commands(timeout=settings.command_timeout)
+        interval = max(settings.poll_interval, self._site.min_poll_interval)
+        self._backend = open_backend(settings.command_timeout, interval)
         self._workspace = Workspace.of(Path.cwd())
-        requests = check_run(workflow, self._site, settings, self._commands, self._log.once)
+        requests = check_run(workflow, self._site, settings, self._log.once)
         self._start_supervisor(executor, requests)
         self._patches.call_before_local_jobs(self._wait_for_slurm_copies)
 
     def submit(self, jobs: list[Any]) -> None:
-        self._commands.environment = clean_environment(os.environ)  # `onstart` may have changed it
+        self._backend.use_environment(os.environ)  # `onstart` may have changed it
         if self._hand_over:  # Snakemake's handler would end the run, which the watchdog decides
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if self._announce([member for job in jobs for member in members_of(job)]):
@@ -100,7 +100,7 @@ class Session:
         detached = locks.check_detached_runs(dag, self._hand_over.run if self._hand_over else None)
         outputs = self._announced = set(restart.all_output_keys(to_run))
         refuse_second_snakemake(workspace, chain(outputs, map(member_key, to_run)))
-        if shutil.which("sbatch"):
+        if self._backend.is_installed:
             self._recover_unrecorded_jobs(header)
         if self._hand_over:
             self._hand_over.note_up_to_date_jobs(dag)
@@ -112,7 +112,7 @@ class Session:
             logs=logs,
             needed=restart.keys_of(to_run),
             place=requests.place,
-            commands=self._commands,
+            backend=self._backend,
             variables=variables,
             log=self._log,
             on_crash=self._end_with_error,
@@ -165,9 +165,7 @@ class Session:
 
     def _recover_unrecorded_jobs(self, header: dict[str, Any]) -> None:
         """Ask Slurm for this folder's jobs, since the journal may not know them all."""
-        jobs = JobsInTheWay(
-            self._site, self._commands, self._settings.poll_interval, self._log.once
-        )
+        jobs = JobsInTheWay(self._site, self._backend, self._settings.poll_interval, self._log.once)
         found = jobs.find(self._workflow.dag, self._patches.waited_for)
         if jobs.records:
             raise JobsInTheWayError(jobs)
@@ -227,7 +225,7 @@ class Session:
             records = {record.id: record for record in self._hand_over.records} | records
             began = self._hand_over.run.launch.time
         if records:
-            for line in summary_lines(records.values(), time.time(), began, elsewhere):
+            for line in summary_lines(records.values(), clock.now(), began, elsewhere):
                 self._log.info(line)
         snakemake_scheduler.cancel_timers()
 

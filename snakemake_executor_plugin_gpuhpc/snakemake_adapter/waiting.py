@@ -5,7 +5,6 @@ no lock, so that their owner can still re-attach to them. It then builds its DAG
 """
 
 import os
-import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,14 +12,14 @@ from typing import Any
 
 from snakemake.io import is_flagged
 
-from ..errors import GpuhpcError
+from .. import clock
+from ..errors import BackendError, GpuhpcError
 from ..protocol.stamps import digest
 from ..protocol.workspace import Workspace
 from ..scheduling import other_users, recovery
+from ..scheduling.backends import Backend
 from ..scheduling.poller import by_allocation
 from ..site.model import Site
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.squeue import query_queue
 from ..slurm.states import ENDED, WAITING
 from ..state.journal import Entry
 from ..state.record import Record
@@ -39,7 +38,7 @@ class JobsInTheWayError(Exception):
 @dataclass
 class JobsInTheWay:
     site: Site
-    commands: Commands
+    backend: Backend
     interval: float
     warn: Callable[[str], None]
     lost: list[Record] = field(default_factory=list)  # the user's own
@@ -56,10 +55,10 @@ class JobsInTheWay:
         A job that has ended counts until it is in `waited_for`, since the DAG may be older.
         """
         workspace, clusters = Workspace.of(Path.cwd()), self.site.clusters
-        queues = recovery.query_queues(self.commands, clusters, self.interval, self.warn)
+        queues = recovery.query_queues(self.backend, clusters, self.interval, self.warn)
         found = recovery.find_unrecorded(workspace, queues)
         started = list(filter(recovery.has_started, found.lost))
-        recovery.fill_in_outputs(self.commands, started)
+        recovery.fill_in_outputs(self.backend, started)
         self.lost = [
             r for r in started if recovery.is_working(r) or r.current.name not in waited_for
         ]
@@ -67,7 +66,7 @@ class JobsInTheWay:
         self.of_others = _colliding(
             dag, [entry for entry in recorded if entry.record.current.name not in waited_for]
         )
-        self.lost_of_others = other_users.unrecorded_jobs(workspace, self.commands, clusters)
+        self.lost_of_others = other_users.unrecorded_jobs(workspace, self.backend, clusters)
         return found
 
     def describe(self) -> str:
@@ -82,20 +81,18 @@ class JobsInTheWay:
         )
 
     def wait(self) -> None:
-        pause, is_first = 1.0, True
-        while True:
-            try:
-                if not self.any_in_slurm(is_first=is_first):
-                    return
-                is_first = False
-                self.warn(self.describe())
-            except SlurmError as error:
-                self.warn(f"{error}. gpuhpc will ask again later")
-            try:
-                time.sleep(max(pause, self.site.min_poll_interval))
-            except KeyboardInterrupt:
-                raise GpuhpcError("the run was stopped while it waited. The jobs go on.") from None
-            pause = min(2 * pause, self.interval)
+        is_first, pause = True, max(1.0, self.site.min_poll_interval)
+        try:
+            for _ in clock.tries(pause=pause, longest_pause=self.interval):
+                try:
+                    if not self.any_in_slurm(is_first=is_first):
+                        return
+                    is_first = False
+                    self.warn(self.describe())
+                except BackendError as error:
+                    self.warn(f"{error}. gpuhpc will ask again later")
+        except KeyboardInterrupt:
+            raise GpuhpcError("the run was stopped while it waited. The jobs go on.") from None
 
     def any_in_slurm(self, *, is_first: bool = True) -> bool:
         """Ask Slurm. The first time, raise if it hides a job that may still run."""
@@ -103,7 +100,7 @@ class JobsInTheWay:
         rows = by_allocation(
             row
             for cluster in {record.allocation.cluster for record in self.records}
-            for row in query_queue(self.commands, cluster, None if self.lost_of_others else users)
+            for row in self.backend.queue(cluster, None if self.lost_of_others else users)
         )
 
         def state_of(record: Record) -> str | None:
@@ -112,7 +109,7 @@ class JobsInTheWay:
 
         if is_first:
             unlisted = [entry for entry in self.of_others if not state_of(entry.record)]
-            other_users.refuse_if_hidden(Workspace.of(Path.cwd()), self.commands, unlisted)
+            other_users.refuse_if_hidden(Workspace.of(Path.cwd()), self.backend, unlisted)
         states = list(map(state_of, self.records))
         own, others = set(states[: len(self.lost)]), set(states[len(self.lost) :])
         # A lost job that is queued again will do nothing, and the run cancels it.

@@ -5,7 +5,6 @@ Each file has one writer at a time, and is replaced whole.
 
 import json
 import os
-import time
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from .. import clock
 from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..protocol.workspace import Workspace
@@ -38,7 +38,7 @@ class Launch:
     mail: str | None = None
     use_sacct: bool = True
     root_cancel_is_preemption: bool = False
-    time: float = field(default_factory=time.time)
+    time: float = field(default_factory=lambda: clock.now())
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Outcome(StrEnum):
 class End:
     outcome: Outcome
     reason: str  # for people; it follows "The detached run"
-    time: float = field(default_factory=time.time)
+    time: float = field(default_factory=lambda: clock.now())
 
 
 @dataclass(frozen=True)

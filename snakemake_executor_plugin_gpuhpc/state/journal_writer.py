@@ -6,12 +6,12 @@ a kill can damage only the last line.
 
 import json
 import os
-import time
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from .. import clock
 from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..protocol.shared_files import is_gone
@@ -34,7 +34,7 @@ class JournalWriter:
         self._is_closed = False
         self._has_records = False
         self._outputs: set[str] = set()
-        self._last_heartbeat = time.time()
+        self._last_heartbeat = clock.now()
         self.path: Path | None = None
 
     def announce(self, outputs: Iterable[str]) -> None:
@@ -54,7 +54,7 @@ class JournalWriter:
 
     def heartbeat(self) -> None:
         """Show other login nodes that this run is alive. Raise if it has lost its jobs."""
-        path, silence = self.path, time.time() - self._last_heartbeat
+        path, silence = self.path, clock.now() - self._last_heartbeat
         if not path:
             return
         if is_gone(path):
@@ -74,7 +74,7 @@ class JournalWriter:
                         "was suspended. This run stops, and cancels nothing."
                     )
         if silence > HEARTBEAT_SECONDS:
-            self._last_heartbeat = time.time()
+            self._last_heartbeat = clock.now()
             with ignoring(OSError):
                 os.utime(path)
 
@@ -85,7 +85,7 @@ class JournalWriter:
         """
         if self.path and self._descriptor is not None:
             names = [*finished_files, *([self.path.name] if is_finished else [])]
-            self._append([json.dumps({"ended": time.time(), "settled": names})])
+            self._append([json.dumps({"ended": clock.now(), "settled": names})])
             os.close(self._descriptor)
             path, self.path, self._descriptor = self.path, None, None
             if not self._has_records:
@@ -108,7 +108,7 @@ class JournalWriter:
         path = folder / f"{number:06d}-{new_record_id()}.jsonl"
         header = {
             "format": FORMAT,
-            "started": time.time(),
+            "started": clock.now(),
             "folder": str(folder),
             "inode": self._workspace.workdir.stat().st_ino,
             "uid": os.getuid(),
@@ -130,7 +130,7 @@ def close_for_dead_writer(file: JournalFile) -> None:
     """Write the footer of a killed process, so that other hosts need not wait for its silence."""
     if file.footer is None:
         with file.path.open("a") as stream:
-            stream.write("\n" + json.dumps({"ended": time.time(), "settled": []}))
+            stream.write("\n" + json.dumps({"ended": clock.now(), "settled": []}))
 
 
 def _write_all(descriptor: int, text: str) -> None:

@@ -11,6 +11,7 @@ import pytest
 from harness import BIN, until, wait_for
 from journals import finished, gpuhpc, write_journal
 
+from snakemake_executor_plugin_gpuhpc import clock
 from snakemake_executor_plugin_gpuhpc.reporting.history import History
 from snakemake_executor_plugin_gpuhpc.state.record import Phase
 
@@ -75,9 +76,9 @@ def test_status_and_cancel_before_and_after_snakemake_is_killed(lab, monkeypatch
 
     for name, value in lab.environment.items():
         monkeypatch.setenv(name, value)
-    clock, before = [0], len(lab.calls("reader"))
-    history = History(lab.folder, print, lambda: clock[0])
-    for clock[0] in range(0, 120, 2):
+    history, before = History(lab.folder, print), len(lab.calls("reader"))
+    for seconds in range(0, 120, 2):
+        monkeypatch.setattr(clock, "monotonic", lambda seconds=seconds: seconds)
         history.read()
     assert lab.calls("reader")[before:] == ["sacct", "squeue"] * 2
 

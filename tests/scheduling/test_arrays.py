@@ -101,3 +101,17 @@ def test_importing_the_package_loads_nothing_heavy():
     ours = {name.partition(".")[2] for name in loaded if "gpuhpc" in name}
     assert ours == {"", "errors", "snakemake_adapter", "snakemake_adapter.plugin", "settings"}
     assert not loaded & {"pydantic", "rich", "psutil", "jinja2"}
+
+
+def test_a_mail_comes_when_one_task_fails_and_not_when_the_array_ends(workflow_on, tmp_path):
+    program, mails = tmp_path / "mail", tmp_path / "mails"
+    program.write_text(f'#!/bin/sh\necho "$@" >> {mails}\n')
+    program.chmod(0o755)
+    lab = workflow_on(LAB, MailProg=str(program))
+    command = f"[ {{wildcards.i}} != 0 ]; {until('go')}"
+    lab.write(SWEEP % (2, 'slurm_extra="--mail-type FAIL"', command))
+    run = lab.start("--keep-going")
+    mail = run.wait_for(lambda: mails.exists() and mails.read_text(), "the mail")
+    assert "Job_id=" + run.job_id(r"work \(i=0") in mail and "FAILED" in mail
+    lab.touch("go")
+    run.finish(1)

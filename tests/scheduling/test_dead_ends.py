@@ -3,7 +3,7 @@
 import pytest
 from harness import until, wait_for
 
-from snakemake_executor_plugin_gpuhpc.scheduling.limits import Limits
+from snakemake_executor_plugin_gpuhpc.scheduling.backends.limits import Limits
 from snakemake_executor_plugin_gpuhpc.slurm.assoc_mgr import limits_in
 from snakemake_executor_plugin_gpuhpc.slurm.associations import user_name
 from snakemake_executor_plugin_gpuhpc.slurm.commands import Commands

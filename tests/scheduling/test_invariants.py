@@ -11,8 +11,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-import time
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,19 +23,21 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from snakemake_executor_plugin_gpuhpc import clock
+from snakemake_executor_plugin_gpuhpc.errors import BackendError
 from snakemake_executor_plugin_gpuhpc.placement.place import place
-from snakemake_executor_plugin_gpuhpc.protocol.task import Task
+from snakemake_executor_plugin_gpuhpc.protocol.packing import Packing
+from snakemake_executor_plugin_gpuhpc.protocol.task import Task, withdraw_task_file
 from snakemake_executor_plugin_gpuhpc.protocol.versions import NEWEST_INPUT
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace, new_record_id
 from snakemake_executor_plugin_gpuhpc.resources.parse import read_request
-from snakemake_executor_plugin_gpuhpc.scheduling import cancel, poller, recovery, submitter
-from snakemake_executor_plugin_gpuhpc.scheduling import supervisor as supervision
+from snakemake_executor_plugin_gpuhpc.scheduling import cancel, recovery
+from snakemake_executor_plugin_gpuhpc.scheduling.backends import Backend
 from snakemake_executor_plugin_gpuhpc.scheduling.factory import build_supervisor, journal_header
 from snakemake_executor_plugin_gpuhpc.scheduling.job_script import JobSpec, ScriptWriter
 from snakemake_executor_plugin_gpuhpc.scheduling.reattach import ReadyJob
 from snakemake_executor_plugin_gpuhpc.settings import ExecutorSettings
 from snakemake_executor_plugin_gpuhpc.site.load import load_site
-from snakemake_executor_plugin_gpuhpc.slurm.commands import CommandResult, Commands, SlurmError
 from snakemake_executor_plugin_gpuhpc.slurm.sacct import SacctRow
 from snakemake_executor_plugin_gpuhpc.slurm.sbatch import Outcome, SbatchResult
 from snakemake_executor_plugin_gpuhpc.slurm.squeue import QueueRow
@@ -45,16 +46,15 @@ from snakemake_executor_plugin_gpuhpc.state.record import Phase, Record
 
 SITE = load_site(LAB)
 REQUEST = read_request({"gpu": 1, "slurm_partition": "requeue"}, 1)
-PLACEMENTS = place(REQUEST, SITE)[:1]
+PLACEMENT = place(REQUEST, SITE)[0]
 SETTINGS = SimpleNamespace(
     **{each.name: each.default for each in fields(ExecutorSettings)}
     | {"keep_days": 0, "preemption_retries": 1000}
 )
-WITH_A_CLOCK = tuple(f"snakemake_executor_plugin_gpuhpc.{name}" for name in ("scheduling", "state"))
 TRIGGERS = ("code", "mtime")
-INPUT_OF = {"prepare": None, "train.1": "prepare", "train.2": "prepare"}
+INPUT_OF = {"prepare": None, "train.1": "prepare", "train.2": "prepare", "train.3": "prepare"}
 SILENT = SimpleNamespace(info=len, warning=len, once=len)
-ANY_COPY = st.integers(0, 5)
+ANY_JOB = st.integers(0, 5)
 SBATCH_DOES = st.sampled_from(
     [
         *("accept", "accept", "accept", "lose its reply", "never arrive", "arrive late"),
@@ -81,19 +81,17 @@ class Output:
     is_whole: bool
 
 
-@dataclass
-class Copy:
+@dataclass(eq=False)
+class Job:
     """One Slurm job."""
 
     job_id: str
-    name: str
-    version: Version
-    task_file: Path
-    done_file: Path
+    folder: Path
+    is_pack: bool
+    has_arrived: bool
+    copies: list = field(default_factory=list, repr=False)
     states: list = field(default_factory=lambda: ["PENDING"])  # one for each restart
     then: str = ""  # while it is completing: "requeue" or "end"
-    has_arrived: bool = True
-    is_writing: bool = False
     is_purged: bool = False
     accounted: list = field(default_factory=list)
 
@@ -106,13 +104,50 @@ class Copy:
         return self.state not in ("PENDING", "RUNNING", "COMPLETING")
 
     @property
-    def may_write(self):
-        may_start = self.state == "PENDING" or self.then == "requeue"
-        return self.is_writing or (may_start and self.task_file.exists())
+    def label(self):
+        return f"job.{self.folder.name}|~|{self.folder}/job.sh"
 
     @property
-    def label(self):
-        return f"{self.name}.{self.task_file.parent.name}|~|{self.task_file.parent}/job.sh"
+    def writers(self):
+        return [copy for copy in self.copies if copy.is_writing]
+
+
+@dataclass(eq=False)
+class Copy:
+    """One task in one Slurm job."""
+
+    job: Job
+    name: str
+    version: Version
+    task_file: Path
+    done_file: Path
+    is_writing: bool = False
+    is_done: bool = False
+    wants_requeue: bool = False
+
+    @property
+    def may_write(self):
+        may_start = self.job.state in ("PENDING", "RUNNING") or self.job.then == "requeue"
+        return self.is_writing or (may_start and self.task_file.exists())
+
+
+class Model(Backend):
+    """A second back end, with only what one must have, and with accounting."""
+
+    def __init__(self, workflow):
+        self.workflow = workflow
+
+    def submit(self, placement, options, script, variables):
+        return self.workflow.sbatch(options, script)
+
+    def queue(self, cluster, users=None):
+        return self.workflow.squeue()
+
+    def cancel(self, cluster, job_ids):
+        self.workflow.scancel(job_ids)
+
+    def history(self, cluster, job_ids):
+        return self.workflow.sacct()
 
 
 class Workflow(RuleBasedStateMachine):
@@ -123,7 +158,8 @@ class Workflow(RuleBasedStateMachine):
         self.code = dict.fromkeys(INPUT_OF, 0)
         self.outputs = {}
         self.incomplete = set()  # Snakemake's marks
-        self.copies = []
+        self.jobs = []
+        self.placement = PLACEMENT
         self.job_ids = itertools.count(1)
         self.supervisor = None
         self.to_make, self.offered = set(), set()
@@ -131,21 +167,17 @@ class Workflow(RuleBasedStateMachine):
         self.silent = ()  # the commands that do not answer
         self.may_cancel = set()  # ids of jobs that a person's act has made unwanted
         self.patches = pytest.MonkeyPatch()
-        self.stand_in_for_slurm_and_the_clock()
+        self.make_repeatable()
 
-    def stand_in_for_slurm_and_the_clock(self):
+    @property
+    def copies(self):
+        return [copy for job in self.jobs for copy in job.copies]
+
+    def make_repeatable(self):
         patch = self.patches.setattr
-        clock = SimpleNamespace(time=self.tick, monotonic=self.tick, sleep=self.tick)
-        for name, module in list(sys.modules.items()):
-            if name.startswith(WITH_A_CLOCK) and getattr(module, "time", None) is time:
-                patch(module, "time", clock)
-        for module in (cancel, poller):
-            patch(module, "query_queue", self.squeue)
-        for module in (cancel, supervision):
-            patch(module, "cancel_ids", self.scancel)
-        patch(poller, "query_history", self.sacct)
-        patch(submitter, "submit", self.sbatch)
-        patch(Commands, "run", lambda *_: CommandResult(1, "", "a probe, which gets no answer"))
+        for name in ("now", "monotonic", "sleep"):
+            patch(clock, name, self.tick)
+        patch(cancel, "withdraw_task_file", self.withdraw)
         patch(journal.JournalFile, "is_alive", lambda _: False)
         patch(os, "fsync", lambda _: None)
         # Hypothesis needs the same steps to have the same effect, so ids and listings are fixed.
@@ -159,49 +191,56 @@ class Workflow(RuleBasedStateMachine):
 
     # What Slurm's commands see and do.
 
-    def sbatch(self, _commands, options, script, _variables, command):
-        does, job_id = self.sbatch_does, str(next(self.job_ids))
+    def sbatch(self, options, script):
+        does, job_id, folder = self.sbatch_does, str(next(self.job_ids)), script.parent
         is_array = any(option.startswith("--array") for option in options)
-        for path in sorted(script.parent.glob("*.json")) if "never arrive" not in does else ():
+        packing, jobs = Packing.read(folder), {}
+        for path in sorted(folder.glob("*.json")) if "never arrive" not in does else ():
             task = json.loads(path.read_text())
-            own_id = f"{job_id}_{path.stem}" if is_array else job_id
-            copy = Copy(
-                own_id,
-                task["label"],
-                Version(**json.loads(task["own_arguments"][0])),
-                path,
-                Path(task["done_file"]),
-            )
-            copy.has_arrived = "late" not in does
-            self.copies.append(copy)
+            number = int(path.stem) // (packing.size if packing else 1)
+            own_id = f"{job_id}_{number}" if is_array else job_id
+            job = jobs.setdefault(own_id, Job(own_id, folder, bool(packing), "late" not in does))
+            version = Version(**json.loads(task["own_arguments"][0]))
+            job.copies.append(Copy(job, task["label"], version, path, Path(task["done_file"])))
+        self.jobs += jobs.values()
         if "killed" in does:
             raise Killed
         if does == "accept":
             return SbatchResult(Outcome.ACCEPTED, job_id=job_id)
         return SbatchResult(Outcome.BUSY if "busy" in does else Outcome.LOST, does)
 
-    def squeue(self, *_):
+    def squeue(self):
         if "squeue" in self.silent:
-            raise SlurmError("no answer")
+            raise BackendError("no answer")
         return [
-            QueueRow(c.job_id, c.state, "", len(c.states) - 1, "n1", 1, label=c.label)
-            for c in self.copies
-            if c.has_arrived and not c.is_purged
+            QueueRow(job.job_id, job.state, "", len(job.states) - 1, "n1", 1, label=job.label)
+            for job in self.jobs
+            if job.has_arrived and not job.is_purged
         ]
 
-    def sacct(self, *_):
+    def sacct(self):
         if "sacct" in self.silent:
-            raise SlurmError("no answer")
-        return {copy.job_id: copy.accounted for copy in self.copies}
+            raise BackendError("no answer")
+        return {job.job_id: job.accounted for job in self.jobs}
 
-    def scancel(self, _commands, _cluster, job_ids):
+    def scancel(self, job_ids):
+        for job in self.jobs:
+            if job.job_id in job_ids and not job.has_ended and job.then != "end":
+                for copy in job.copies:
+                    self.give_up(copy)
+                job.then = "end" if job.state != "PENDING" else ""
+                job.states[-1] = "CANCELLED"
+
+    def withdraw(self, task_file):
         for copy in self.copies:
-            if copy.job_id in job_ids and not copy.has_ended and copy.then != "end":
-                is_valid = copy.version == self.version(copy.name) and copy.may_write
-                is_valid &= INPUT_OF[copy.name] not in self.to_make
-                assert not is_valid or copy.job_id in self.may_cancel, "valid work is cancelled"
-                copy.then = "end" if copy.state != "PENDING" else ""
-                copy.states[-1] = "CANCELLED"
+            if copy.task_file == task_file and copy.job.has_arrived and copy.job.then != "end":
+                self.give_up(copy)
+        withdraw_task_file(task_file)
+
+    def give_up(self, copy):
+        is_valid = copy.version == self.version(copy.name) and copy.may_write
+        is_valid &= INPUT_OF[copy.name] not in self.to_make and not copy.wants_requeue
+        assert not is_valid or copy.job.job_id in self.may_cancel, "valid work is cancelled"
 
     # What Snakemake does.
 
@@ -268,8 +307,9 @@ class Workflow(RuleBasedStateMachine):
             self.outputs.pop(name, None)  # and it is retried
         self.offered.remove(name)
 
-    @initialize(rounds=st.integers(0, 6))
-    def begin_a_run(self, rounds):
+    @initialize(rounds=st.integers(0, 6), pack_size=st.integers(1, 3))
+    def begin_a_run(self, rounds, pack_size):
+        self.placement = replace(PLACEMENT, pack_size=pack_size)
         self.start()
         self.time_passes(["accept"] * rounds)
 
@@ -288,8 +328,8 @@ class Workflow(RuleBasedStateMachine):
             header=header,
             logs=self.workspace.logs,
             needed=[*self.to_make, *outputs],
-            place=lambda _: PLACEMENTS,
-            commands=Commands(),
+            place=lambda _: [self.placement],
+            backend=Model(self),
             variables={},
             log=SILENT,
             on_crash=None,
@@ -324,7 +364,8 @@ class Workflow(RuleBasedStateMachine):
     def listen(self):
         self.supervisor._read_notices()
         while not self.supervisor.table.closed.empty():
-            self.supervisor._report_end(self.supervisor.table.closed.get())
+            if record := self.supervisor.table.closed.get():
+                self.supervisor._report_end(record)
         self.offer_ready_jobs()
         if not self.to_make:
             self.supervisor.shutdown()
@@ -332,27 +373,30 @@ class Workflow(RuleBasedStateMachine):
 
     # What happens on the cluster.
 
-    def tell(self, copy, kind, **details):
-        restart = len(copy.states) - 1
+    def notice_file(self, copy, kind):
+        restart = len(copy.job.states) - 1
         name = f"{copy.task_file.parent.name}.{copy.task_file.stem}.{restart}.{kind}"
-        if self.workspace.notices.exists():
-            about = {"job_id": copy.job_id, "time": self.tick(), "node": "n1"}
-            (self.workspace.notices / name).write_text(json.dumps(about | details))
+        return self.workspace.notices / name
+
+    def tell(self, copy, kind, **details):
+        if self.workspace.notices.exists() and (kind != "ended" or copy.job.is_pack):
+            about = {"job_id": copy.job.job_id, "time": self.tick(), "node": "n1"}
+            self.notice_file(copy, kind).write_text(json.dumps(about | details))
 
     def pick(self, number, *states):
-        copies = [copy for copy in self.copies if copy.state in states]
-        return copies[number % len(copies)]
+        jobs = [job for job in self.jobs if job.state in states]
+        return jobs[number % len(jobs)]
 
     def has(self, *states):
-        return any(copy.state in states for copy in self.copies)
+        return any(job.state in states for job in self.jobs)
 
     def begin(self, copy):
-        copy.states[-1] = "RUNNING"
-        if not copy.task_file.exists():
-            copy.states[-1], copy.then = "FAILED", "end"
+        copy.wants_requeue = False
+        if not (copy.task_file.exists() or copy.task_file.with_suffix(".done").exists()):
+            copy.is_done = False
+            self.tell(copy, "ended", exit_code=75)
         elif copy.done_file.exists():
-            copy.states[-1], copy.then = "COMPLETED", "end"
-            self.tell(copy, "exit", exit_code=0)
+            self.mark_done(copy)
         else:
             copy.is_writing = True
             self.incomplete.add(copy.name)
@@ -360,51 +404,99 @@ class Workflow(RuleBasedStateMachine):
             self.tell(copy, "start")
 
     def succeed(self, copy):
-        copy.states[-1], copy.then, copy.is_writing = "COMPLETED", "end", False
         self.outputs[copy.name] = Output(copy.version, self.tick(), is_whole=True)
         self.incomplete.discard(copy.name)
+        self.mark_done(copy)
+
+    def mark_done(self, copy):
+        copy.is_writing, copy.is_done = False, True
+        if copy.task_file.exists():
+            copy.task_file.rename(copy.task_file.with_suffix(".done"))
         if copy.done_file.parent.exists():
             copy.done_file.touch()
         self.tell(copy, "exit", exit_code=0)
+        self.tell(copy, "ended", exit_code=0)
 
-    def release_nodes(self, copy):
-        if copy.is_writing:  # it was warned, and removes its output only now
-            copy.is_writing = False
-            self.outputs.pop(copy.name, None)
-            self.tell(copy, "exit", exit_code=75, warning="signal")
-        copy.states += ["PENDING"] * (copy.then == "requeue")
-        copy.then = ""
+    def interrupt(self, copy, why):
+        """It was warned, and removes its output only now."""
+        copy.is_writing = False
+        self.outputs.pop(copy.name, None)
+        self.tell(copy, "exit", exit_code=75, warning="signal")
+        self.tell(copy, "ended", exit_code=75, warning=why)
 
-    def go_on(self, copy):
-        steps = {"PENDING": self.begin, "RUNNING": self.succeed}
-        steps.get(copy.state, self.release_nodes)(copy)
+    def end_if_idle(self, job):
+        if job.writers:
+            return
+        left = [copy for copy in job.copies if copy.wants_requeue and copy.task_file.exists()]
+        if any(self.notice_file(copy, "ended").exists() for copy in left):  # no Snakemake runs
+            job.states[-1], job.then = "REQUEUED", "requeue"
+        else:
+            is_done = all(copy.is_done for copy in job.copies)
+            job.states[-1], job.then = "COMPLETED" if is_done else "FAILED", "end"
+
+    def go_on(self, job):
+        if job.state == "COMPLETING":
+            for copy in job.writers:
+                self.interrupt(copy, "signal")
+            job.states += ["PENDING"] * (job.then == "requeue")
+            job.then = ""
+            return
+        if job.state == "PENDING":
+            job.states[-1] = "RUNNING"
+            for copy in job.copies:
+                self.begin(copy)
+        elif job.is_pack and job.writers[0].task_file.with_suffix(".cancelled").exists():
+            self.interrupt(job.writers[0], "")
+        else:
+            self.succeed(job.writers[0])
+        self.end_if_idle(job)
 
     @precondition(lambda self: self.has("PENDING", "RUNNING", "COMPLETING"))
-    @rule(number=ANY_COPY)
+    @rule(number=ANY_JOB)
     def a_job_goes_on(self, number):
-        copy = self.pick(number, "PENDING", "RUNNING", "COMPLETING")
-        copy.has_arrived = True
-        self.go_on(copy)
+        job = self.pick(number, "PENDING", "RUNNING", "COMPLETING")
+        job.has_arrived = True
+        self.go_on(job)
 
     @precondition(lambda self: self.has("RUNNING"))
     @rule(
-        number=ANY_COPY,
+        number=ANY_JOB,
         state=st.sampled_from(["PREEMPTED", "NODE_FAIL", "FAILED"]),
         then=st.sampled_from(["requeue", "end"]),
     )
     def a_job_is_stopped(self, number, state, then):
-        copy = self.pick(number, "RUNNING")
-        copy.states[-1], copy.then = state, "end" if state == "FAILED" else then
-        copy.is_writing = state == "PREEMPTED"  # the others leave half an output
+        job = self.pick(number, "RUNNING")
+        job.states[-1], job.then = state, "end" if state == "FAILED" else then
+        for copy in job.writers:
+            copy.is_writing = state == "PREEMPTED"  # the others leave half an output
 
-    @precondition(lambda self: self.copies)
+    def packed_writers(self):
+        packs = [job for job in self.jobs if job.is_pack and job.state == "RUNNING"]
+        return [copy for job in packs for copy in job.writers]
+
+    @precondition(packed_writers)
+    @rule(number=ANY_JOB, how=st.sampled_from(["fail", "cancel", "requeue", "requeue"]))
+    def a_task_leaves_its_pack(self, number, how):
+        writers = self.packed_writers()
+        copy = writers[number % len(writers)]
+        copy.wants_requeue = how == "requeue"
+        if not copy.wants_requeue:
+            withdraw_task_file(copy.task_file)
+        if how == "fail":
+            copy.is_writing = False
+            self.tell(copy, "ended", exit_code=1)
+        else:
+            self.interrupt(copy, how)
+        self.end_if_idle(copy.job)
+
+    @precondition(lambda self: self.jobs)
     @rule(purge=st.booleans())
     def accounting_catches_up(self, purge):
-        for copy in self.copies:
-            copy.is_purged |= purge and copy.has_ended
-            copy.accounted = [
-                SacctRow(state, nodes="n1", start=1, end=None if live else 2, label=copy.label)
-                for state in copy.states * copy.has_arrived
+        for job in self.jobs:
+            job.is_purged |= purge and job.has_ended
+            job.accounted = [
+                SacctRow(state, nodes="n1", start=1, end=None if live else 2, label=job.label)
+                for state in job.states * job.has_arrived
                 for live in [state in ("PENDING", "RUNNING")]
             ]
 
@@ -422,9 +514,9 @@ class Workflow(RuleBasedStateMachine):
             if self.supervisor.table.in_slurm:
                 self.poll(())
             self.listen()
-        for copy in self.copies:
-            if copy.has_arrived and not copy.has_ended:
-                self.go_on(copy)
+        for job in self.jobs:
+            if job.has_arrived and not job.has_ended:
+                self.go_on(job)
             self.one_live_copy_for_each_output()
         self.accounting_catches_up(purge=False)
 
@@ -440,7 +532,7 @@ class Workflow(RuleBasedStateMachine):
     @precondition(lambda self: self.supervisor)
     @rule(silent=st.sampled_from([(), ("squeue",)]))
     def ctrl_c(self, silent):
-        self.may_cancel.update(copy.job_id for copy in self.copies)
+        self.may_cancel.update(job.job_id for job in self.jobs)
         self.silent = silent
         self.supervisor.cancel()
         self.supervisor, self.silent = None, ()
@@ -450,7 +542,7 @@ class Workflow(RuleBasedStateMachine):
     def edit(self, name):
         self.code[name] += 1
 
-    @precondition(lambda self: not self.supervisor and all(c.has_arrived for c in self.copies))
+    @precondition(lambda self: not self.supervisor and all(j.has_arrived for j in self.jobs))
     @rule(loss=st.sampled_from(["all state", "all journals", "the last lines"]))
     def lose_state(self, loss):
         if loss == "all state":
@@ -470,7 +562,7 @@ class Workflow(RuleBasedStateMachine):
             self.edit(edited)
         self.start()
 
-    # The invariants. Those about accepted outputs and cancelled work are in accept and scancel.
+    # The invariants. Those about accepted outputs and cancelled work are checked as they happen.
 
     @invariant()
     def one_live_copy_for_each_output(self):

@@ -2,7 +2,11 @@
 
 from itertools import pairwise
 
-from snakemake_executor_plugin_gpuhpc.scheduling.rate_limits import PollSchedule, SubmitThrottle
+from snakemake_executor_plugin_gpuhpc.scheduling.rate_limits import (
+    PollSchedule,
+    SubmitThrottle,
+    listing_pause,
+)
 
 
 def poll_times(schedule, until, *, is_urgent=False, between=lambda now: None):
@@ -62,3 +66,10 @@ def test_after_a_submit_cap_the_throttle_pauses_until_one_of_its_jobs_ends():
     throttle.capped(size=1, active=3, now=0)
     assert (throttle.room(active=3, now=0.5), throttle.room(active=2, now=0.5)) == (0, 1)
     assert throttle.room(active=3, now=2) > 0
+
+
+def test_notices_are_listed_often_after_an_event_and_seldom_in_an_idle_hour():
+    listings = [0.0]
+    while listings[-1] < 3600:
+        listings.append(listings[-1] + listing_pause(listings[-1]))
+    assert listing_pause(5) == 0.1 and listing_pause(30) <= 0.5 and len(listings) < 2000

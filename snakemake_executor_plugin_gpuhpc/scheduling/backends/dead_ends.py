@@ -3,14 +3,14 @@
 import math
 import os
 import re
-import time
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from ..debug import ignoring
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.squeue import Demand, QueueRow, query_demands, query_queue
-from ..slurm.states import ENDED, is_permanent_reason
+from ... import clock
+from ...debug import ignoring
+from ...slurm.commands import Commands, SlurmError
+from ...slurm.squeue import Demand, QueueRow, query_demands, query_queue
+from ...slurm.states import ENDED, is_permanent_reason
 from .limits import Limits, demand_of, may_be_for_good
 
 _INTERVALS_BETWEEN_LOOKS = 10
@@ -28,14 +28,14 @@ class PendingJobs:
         """Return, by job id, the limit that keeps each such job from ever starting."""
         suspects = {(row.job_id, row.reason) for row in rows if _is_suspect(row)}
         when, causes = self._looks.get(cluster, (-math.inf, {}))
-        if suspects and time.monotonic() - when > self._pause:
+        if suspects and clock.monotonic() - when > self._pause:
             causes = {}
             why_never = cache(Limits(self._commands, cluster).why_never)
             with ignoring(SlurmError):
                 for job_id, job in query_demands(self._commands, cluster).items():
                     if (job_id, job.reason) in suspects:
                         causes[job_id, job.reason] = why_never(job)
-            self._looks[cluster] = (time.monotonic(), causes)
+            self._looks[cluster] = (clock.monotonic(), causes)
         return {key[0]: causes[key] for key in suspects & causes.keys()}
 
 
@@ -58,7 +58,7 @@ class SubmitCaps:
         job = demand_of(options, "".join(_CAP.findall(error)[:1]))
         key = (cluster, job, jobs == 1)
         when, earlier = self._looks.get(key, (-math.inf, ""))
-        if not earlier and time.monotonic() - when < self._pause:
+        if not earlier and clock.monotonic() - when < self._pause:
             return ""
         cause = ""
         with ignoring(SlurmError):
@@ -68,7 +68,7 @@ class SubmitCaps:
             is_own = not cause and jobs == 1 and _CAP_ON_OWN_JOBS.search(job.reason)
             if is_own and not self._has_jobs_that_will_end(cluster):
                 cause = "you have no job whose end would make room"
-        self._looks[key] = (time.monotonic(), cause)
+        self._looks[key] = (clock.monotonic(), cause)
         return earlier and cause
 
     def forget(self) -> None:

@@ -9,14 +9,14 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
-from ..slurm import assoc_mgr
-from ..slurm.assoc_mgr import Fields, Limit, limits_in, name_in
-from ..slurm.associations import Association, query_associations, query_default_account, user_name
-from ..slurm.commands import Commands
-from ..slurm.qos import query_limit_factor, query_qos
-from ..slurm.scontrol import Partition, query_config, query_partitions
-from ..slurm.squeue import Demand
-from ..slurm.states import is_permanent_reason
+from ...slurm import assoc_mgr
+from ...slurm.assoc_mgr import Fields, Limit, limits_in, name_in
+from ...slurm.associations import Association, query_associations, query_default_account, user_name
+from ...slurm.commands import Commands
+from ...slurm.qos import query_limit_factor, query_qos
+from ...slurm.scontrol import Partition, query_config, query_partitions
+from ...slurm.squeue import Demand
+from ...slurm.states import is_permanent_reason
 
 # A word in Slurm's reason gives each part of the limit's name. The first match decides.
 _SCOPES = {

@@ -1,0 +1,90 @@
+"""The interface to a back end. Every back end speaks in Slurm's options, states and rows."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from ...placement.place import Placement
+from ...slurm.sacct import SacctRow
+from ...slurm.sbatch import SbatchResult
+from ...slurm.sinfo import NodeLoad
+from ...slurm.squeue import QueueRow
+from ...slurm.usage import UsageRow
+
+OWN_USER = (os.getuid(),)
+
+
+class Backend(ABC):
+    """Any method may be called from any thread, and raises `BackendError` if it gets no answer."""
+
+    is_installed = True  # otherwise no job of an earlier run can be looked for
+    is_stopped = False
+
+    @abstractmethod
+    def submit(
+        self,
+        placement: Placement,
+        options: Sequence[str],
+        script: Path,
+        variables: Mapping[str, str],
+    ) -> SbatchResult:
+        """Ask for one allocation, or for an array of them, each of which runs the script."""
+
+    @abstractmethod
+    def queue(self, cluster: str | None, users: Iterable[int] | None = OWN_USER) -> list[QueueRow]:
+        """List the live and the lately ended allocations of these users, or with None of all."""
+
+    @abstractmethod
+    def cancel(self, cluster: str | None, job_ids: Iterable[str]) -> None:
+        """Ask for the end of these allocations. Only `queue` shows whether it has come."""
+
+    # A back end may leave out the rest, whose defaults say that nothing is known.
+
+    def history(
+        self, cluster: str | None, job_ids: Collection[str]
+    ) -> dict[str, list[SacctRow]] | None:
+        """Return a row for each start of each allocation, also long after its end."""
+        return None
+
+    def usage(self, cluster: str | None, job_ids: Collection[str]) -> dict[str, list[UsageRow]]:
+        return {}
+
+    def script_of(self, cluster: str | None, job_id: str) -> str:
+        return ""
+
+    def probe(self, placement: Placement, options: Sequence[str]) -> SbatchResult | None:
+        """Ask whether an allocation would be accepted, and when it would start."""
+        return None
+
+    def node_loads(self, cluster: str | None) -> list[NodeLoad]:
+        return []
+
+    def node_tags(self, cluster: str | None) -> dict[str, set[str]]:
+        """Return each node's features and GRES types."""
+        return {}
+
+    def why_never_starts(self, cluster: str | None, rows: Iterable[QueueRow]) -> dict[str, str]:
+        """Return, by job id, the limit that keeps each such allocation pending for good."""
+        return {}
+
+    def why_never_accepted(
+        self, cluster: str | None, options: Sequence[str], error: str, allocations: int
+    ) -> str:
+        """Say why the submit cap in this error will never make room."""
+        return ""
+
+    def hides_other_users(self, cluster: str | None) -> bool:
+        return False
+
+    def use_environment(self, variables: Mapping[str, str]) -> None:
+        """Have later allocations inherit these variables."""
+        return
+
+    def stop(self) -> None:
+        """Cut off the calls that are under way, and refuse further ones."""
+        self.is_stopped = True
+
+    def reopened(self, longest_timeout: float) -> "Backend":
+        """Return a back end for the last calls of a run, after `stop`."""
+        return self

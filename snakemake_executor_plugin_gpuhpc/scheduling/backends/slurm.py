@@ -1,0 +1,84 @@
+"""Slurm as a back end."""
+
+import shutil
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from ...placement.place import Placement
+from ...slurm import sacct, sbatch, scancel, scontrol, sinfo, squeue, usage
+from ...slurm.commands import Commands, clean_environment
+from .base import OWN_USER, Backend
+from .dead_ends import PendingJobs, SubmitCaps
+
+
+class SlurmBackend(Backend):
+    def __init__(self, timeout: float, interval: float) -> None:
+        self.is_installed = bool(shutil.which("sbatch"))
+        self._commands, self._interval = Commands(timeout=timeout), interval
+        self._pending = PendingJobs(self._commands, interval)
+        self._caps = SubmitCaps(self._commands, interval)
+
+    def submit(
+        self,
+        placement: Placement,
+        options: Sequence[str],
+        script: Path,
+        variables: Mapping[str, str],
+    ) -> sbatch.SbatchResult:
+        answer = sbatch.submit(self._commands, options, script, variables, placement.submit_command)
+        if answer.outcome is sbatch.Outcome.ACCEPTED:
+            self._caps.forget()
+        return answer
+
+    def queue(
+        self, cluster: str | None, users: Iterable[int] | None = OWN_USER
+    ) -> list[squeue.QueueRow]:
+        return squeue.query_queue(self._commands, cluster, users)
+
+    def cancel(self, cluster: str | None, job_ids: Iterable[str]) -> None:
+        scancel.cancel_ids(self._commands, cluster, job_ids)
+
+    def history(
+        self, cluster: str | None, job_ids: Collection[str]
+    ) -> dict[str, list[sacct.SacctRow]]:
+        return sacct.query_history(self._commands, cluster, job_ids)
+
+    def usage(
+        self, cluster: str | None, job_ids: Collection[str]
+    ) -> dict[str, list[usage.UsageRow]]:
+        return usage.query_usage(self._commands, cluster, job_ids)
+
+    def script_of(self, cluster: str | None, job_id: str) -> str:
+        return scontrol.query_script(self._commands, cluster, job_id)
+
+    def probe(self, placement: Placement, options: Sequence[str]) -> sbatch.SbatchResult:
+        return sbatch.probe(self._commands, options, placement.submit_command)
+
+    def node_loads(self, cluster: str | None) -> list[sinfo.NodeLoad]:
+        return sinfo.query_loads(self._commands, cluster)
+
+    def node_tags(self, cluster: str | None) -> dict[str, set[str]]:
+        return sinfo.query_node_tags(self._commands, cluster)
+
+    def why_never_starts(
+        self, cluster: str | None, rows: Iterable[squeue.QueueRow]
+    ) -> dict[str, str]:
+        return self._pending.why_never(cluster, rows)
+
+    def why_never_accepted(
+        self, cluster: str | None, options: Sequence[str], error: str, allocations: int
+    ) -> str:
+        return self._caps.why_never(cluster, options, error, allocations)
+
+    def hides_other_users(self, cluster: str | None) -> bool:
+        return "jobs" in scontrol.query_config(self._commands, cluster).get("PrivateData", "")
+
+    def use_environment(self, variables: Mapping[str, str]) -> None:
+        self._commands.environment = clean_environment(variables)
+
+    def stop(self) -> None:
+        super().stop()
+        self._commands.stop()
+
+    def reopened(self, longest_timeout: float) -> Backend:
+        return SlurmBackend(min(self._commands.timeout, longest_timeout), self._interval)

@@ -1,0 +1,34 @@
+"""The login side reaches Slurm only through a back end, and the time only through the clock."""
+
+import re
+
+from harness import REPO
+
+from snakemake_executor_plugin_gpuhpc import clock
+
+PACKAGE = REPO / "snakemake_executor_plugin_gpuhpc"
+
+
+def files_with(text, *patterns):
+    paths = [path for pattern in patterns for path in PACKAGE.glob(pattern)]
+    assert len(paths) >= len(patterns)
+    return [path.name for path in paths if re.search(text, path.read_text(), re.MULTILINE)]
+
+
+def test_only_the_back_end_runs_slurms_commands():
+    above = ("scheduling/*.py", "state/*.py", "reporting/*.py", "cli/cancel.py", "cli/status.py")
+    above += ("snakemake_adapter/session.py", "snakemake_adapter/waiting.py")
+    # Every builder in `slurm` needs a `Commands`. The account is chosen as part of a placement.
+    assert files_with(r"\bCommands\b|SlurmBackend|import subprocess", *above) == ["accounts.py"]
+
+
+def test_only_the_clock_tells_the_time():
+    assert not files_with(r"^(import|from) (time|datetime)\b", "scheduling/**/*.py", "state/*.py")
+
+
+def test_tries_come_less_and_less_often_and_end_in_time(monkeypatch):
+    pauses = []
+    monkeypatch.setattr(clock, "sleep", pauses.append)
+    monkeypatch.setattr(clock, "monotonic", lambda: sum(pauses))
+    assert list(clock.tries(14, pause=1, longest_pause=4)) == [0, 1, 2, 3, 4]
+    assert pauses == [1, 2, 4, 4]
