@@ -1,12 +1,18 @@
-"""Snakemake with timers on gpuhpc's parts. With $BASELINE set, jobs are accepted and only held."""
+"""Snakemake with timers on gpuhpc's parts.
+
+With BASELINE=hold, jobs are accepted and only held. With BASELINE=dag, a local run ends where
+`gpuhpc plan` begins its own work.
+"""
 
 import json
 import os
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 from snakemake.cli import main
+from snakemake.executors import local
 
 from snakemake_executor_plugin_gpuhpc import Executor, ExecutorSettings
 
@@ -37,13 +43,16 @@ def hold(executor: Any, jobs: list[Any]) -> None:
 
 
 if __name__ == "__main__":
-    if os.environ.get("BASELINE"):
+    if os.environ.get("BASELINE") == "dag":
+        local.Executor.__post_init__ = lambda executor: sys.exit()
+    elif os.environ.get("BASELINE") == "hold":
         # The patches still apply. Without them, job selection would take minutes.
         Executor.run_jobs = hold
         Executor.__post_init__ = Executor.cancel = lambda executor: None
     else:
-        timed(ExecutorSettings, "__post_init__", "start", time.monotonic)
-        timed(Executor, "__post_init__", "start", time.monotonic)
+        for owner in (ExecutorSettings, Executor):
+            timed(owner, "__post_init__", "start", time.monotonic)
+            timed(owner, "__post_init__", "start CPU", time.process_time)
         from snakemake_executor_plugin_gpuhpc.scheduling.supervisor import Supervisor
 
         timed(Supervisor, "_poll", "poll", time.thread_time)
