@@ -32,10 +32,15 @@ class ExecutorSettings(settings.ExecutorSettings):
 
 class _CommonSettings(CommonSettings):
     @property
-    def local_exec(self) -> bool:
+    def implies_no_shared_fs(self) -> bool:
+        """Return False. This is the first thing that a run through the Python API asks of us."""
         if entry_points.is_api_run():
             _apply_patches()
         return False
+
+    @implies_no_shared_fs.setter
+    def implies_no_shared_fs(self, value: bool) -> None:
+        pass
 
 
 common_settings = _CommonSettings(

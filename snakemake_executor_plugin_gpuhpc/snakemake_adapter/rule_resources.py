@@ -4,15 +4,17 @@ import copy
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from snakemake.common import get_input_function_aux_params
 from snakemake.common.tbdstring import TBDString
 
-from ..debug import log_ignored
+from ..debug import ignoring, log_ignored
 from ..resources.aliases import DISK_NAMES, GPU_TOTALS, MEMORY_NAMES, RESOURCES
 from ..resources.values import is_number
 from ..snakemake_internals.jobs import default_resources, overwritten_resources, unevaluated
 from .default_memory import DISK_FORMULA, FORMULA, is_snakemakes_formula
 
 Resources = Mapping[str, Any]
+_MOST_DISTINCT_RESULTS = 256  # each costs a second call of the user's functions
 
 
 class _WithoutCaps:
@@ -30,9 +32,9 @@ class RuleResources:
     def __init__(self, rule: Any) -> None:
         self.rule = rule
         self.values = unevaluated(rule.resources)
-        self._functions = {name for name, v in self.values.items() if callable(v)} - {"tmpdir"}
         self._in_snakefile = dict((rule.ruleinfo.resources or ((), {}))[1])
         self._without_job: Resources | None = None
+        self._by_results: dict[str, Resources] = {}
 
         own = {*self._in_snakefile, *overwritten_resources(rule)}
         # The names that came from --default-resources, with Snakemake's copies of them.
@@ -46,6 +48,8 @@ class RuleResources:
                 self.defaulted |= set(names) - self.values.keys()
         self.has_memory_formula = self._has_formula(MEMORY_NAMES, FORMULA)
         self.has_disk_formula = self._has_formula(DISK_NAMES, DISK_FORMULA)
+        self._unused = {"tmpdir", *(DISK_NAMES if self.has_disk_formula else ())}
+        self._functions = {name for name, v in self.values.items() if callable(v)} - self._unused
 
     def constants(self) -> Resources:
         """Return the resources, with "to be determined" for each function."""
@@ -61,8 +65,13 @@ class RuleResources:
         if not self._functions:
             return self.constants(), ""
         arguments = (job.wildcards_dict, job.input, attempt)
+        if (results := self._results_of_functions(job, attempt)) in self._by_results:
+            return self._by_results[results], ""
         try:
-            return self._expand(*arguments, ()), ""
+            expanded = self._expand(*arguments, ())
+            if results:
+                self._by_results[results] = expanded
+            return expanded, ""
         except Exception as error:  # the user's function may raise anything
             log_ignored(error)
         resources, failure = self.constants(), ""
@@ -96,13 +105,32 @@ class RuleResources:
             restored[in_mb] = restored[in_mib] = None
         return restored
 
+    def _results_of_functions(self, job: Any, attempt: int) -> str:
+        """Return a text that is the same for jobs with the same resources, or "" if in doubt.
+
+        Calling the functions is far quicker than Snakemake's expansion of their results.
+        """
+        if "_cores" in self._functions or len(self._by_results) >= _MOST_DISTINCT_RESULTS:
+            return ""
+        with ignoring(Exception):  # Snakemake will call the function too, and knows what this means
+            given = {"input": job.input, "attempt": attempt, "rulename": self.rule.name}
+            given["threads"] = self.constants()["_cores"]
+            given["async_run"] = getattr(self.rule.workflow, "async_run", None)
+            results = [
+                function(job.wildcards, **get_input_function_aux_params(function, given))
+                for function in map(self.values.__getitem__, self._functions)
+            ]
+            if all(isinstance(result, int | float | str) for result in results):
+                return repr(results)
+        return ""
+
     def _expand(self, wildcards: Any, files: Any, attempt: int, skip: Collection[str]) -> Resources:
         rule = copy.copy(self.rule)
         rule.workflow = _WithoutCaps(self.rule.workflow)
         if "_cores" in skip:  # Snakemake cannot skip the function for `threads`
             rule.resources = copy.deepcopy(rule.resources)
             rule.resources["_cores"] = 1
-        skipped = {*skip, "tmpdir"} - {"_cores"}
+        skipped = {*skip, *self._unused} - {"_cores"}
         expanded = dict(rule.expand_resources(wildcards, files, attempt, skipped).items())
         return expanded | ({"threads": TBDString()} if "_cores" in skip else {})
 

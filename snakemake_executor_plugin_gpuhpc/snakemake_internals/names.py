@@ -98,6 +98,7 @@ NEEDED = (
     # These are not private, but if one were renamed, jobs would go wrong without an error.
     Internal("snakemake.api:DAGApi.execute_workflow", "self executor"),
     Internal("snakemake.cli:args_to_api", "args parser"),
+    Internal("snakemake.common:get_input_function_aux_params", "func candidate_params"),
     Internal("snakemake.executors.local:Executor.cached_or_run", "self job run_func"),
     Internal("snakemake.executors.local:Executor.job_args_and_prepare", "self job"),
     Internal("snakemake.executors.local:Executor.spawn_job", "self job"),
