@@ -5,6 +5,8 @@ from base64 import urlsafe_b64encode
 import pytest
 from harness import killed_after, until, wait_for
 
+from snakemake_executor_plugin_gpuhpc.protocol.progress import EARLY_WARNING_SECONDS
+
 
 def is_trusted(workflow, output):
     """Wait until a group has accepted a member, which it does a few seconds after its end."""
@@ -130,21 +132,22 @@ def test_the_rest_of_a_group_gets_the_gpus_that_it_asks_for(lab, then, model):
 
 
 def test_a_member_that_a_warning_may_take_back_is_still_marked_as_incomplete(lab):
-    lab.write("""
+    """The folder's own time tells when the mark was removed, however late `last` starts."""
+    mark = f".snakemake/incomplete/{urlsafe_b64encode(b'root').decode()}"
+    lab.write(f"""
         rule last:
             input: "root"
-            output: "marks"
+            output: "unmarked"
             group: "team"
-            shell: "echo $(date +%s.%N) $(ls .snakemake/incomplete) > marks"
+            shell: "while [ -e {mark} ]; do sleep 0.1; done; "
+                   "date -r .snakemake/incomplete +%s.%N > unmarked"
         rule root:
             output: "root"
             group: "team"
             shell: "date +%s.%N > root"
     """)
     lab.run()
-    seen_at, *marks = lab.read("marks").split()
-    is_too_late_to_tell = float(seen_at) - float(lab.read("root")) > 3
-    assert urlsafe_b64encode(b"root").decode() in marks or is_too_late_to_tell
+    assert float(lab.read("unmarked")) - float(lab.read("root")) > EARLY_WARNING_SECONDS
     assert not list(lab.folder.glob(".snakemake/incomplete/*"))
 
 
