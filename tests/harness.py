@@ -1,6 +1,7 @@
 """Drive real snakemake runs against a sandbox."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -14,6 +15,7 @@ import time
 from pathlib import Path
 
 import psutil
+from fork_server import ForkServer
 
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.runner.signals.processes import status_field
@@ -89,11 +91,24 @@ def killed_after(workflow, starts, *arguments):
     return job
 
 
+@functools.cache
+def _fork_server(number):
+    return ForkServer()
+
+
 class Run:
     """One snakemake process."""
 
+    _numbers = itertools.count()
+
     def __init__(self, argv, cwd, environment, output):
         self._output = output
+        if argv[: len(SNAKEMAKE)] == SNAKEMAKE:
+            # Two servers take turns, so that a restart has another hash seed, as a user's has.
+            server = _fork_server(next(self._numbers) % 2)
+            if server.suits(environment):
+                self.process = server.start(START, argv[len(SNAKEMAKE) :], cwd, environment, output)
+                return
         with output.open("wb") as stream:
             self.process = subprocess.Popen(
                 argv,
