@@ -1,4 +1,4 @@
-"""Run the watchdog of a detached run: python -m ...detach FOLDER [ID_OF_THE_JOB_BEFORE]."""
+"""Run the watchdog of a detached run: its arguments are FOLDER [ID_OF_THE_JOB_BEFORE]."""
 
 import sys
 from pathlib import Path

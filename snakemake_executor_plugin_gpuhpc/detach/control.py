@@ -11,9 +11,11 @@ from functools import cache, partial
 from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..placement.job_setup import Setup
+from ..protocol import code_copy
 from ..protocol.workspace import Workspace
 from ..scheduling.backends.dead_ends import PendingJobs
 from ..scheduling.bash import script_lines
+from ..site.load import profiles_dir
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sbatch import Outcome as SbatchOutcome
 from ..slurm.squeue import QueueRow, query_queue
@@ -84,8 +86,9 @@ def active_runs(workspace: Workspace, besides: DetachedRun | None = None) -> lis
 
 def start(run: DetachedRun, setup: Setup) -> str | None:
     """Start the watchdog. Return the id of its Slurm job, or None if it runs on this host."""
-    watchdog = [sys.executable, "-P", "-m", str(__package__), str(run.folder)]
     try:
+        code = code_copy.make(run.workspace, profiles_dir())
+        watchdog = [sys.executable, *code_copy.arguments(str(__package__), code), str(run.folder)]
         if run.launch.is_in_slurm:
             return _submit(run, f'{shlex.join(watchdog)} "$@"', setup)
         _spawn(run, watchdog)

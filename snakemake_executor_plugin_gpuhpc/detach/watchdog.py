@@ -18,6 +18,7 @@ from typing import TypeVar
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
+from ..protocol import code_copy
 from ..protocol.job_log import say
 from ..protocol.shared_files import LogFlusher, is_gone
 from ..runner.environment import restart_count
@@ -31,7 +32,7 @@ from .own_jobs import OwnJobs, ended
 
 T = TypeVar("T")
 MOST_BAD_STARTS = 5
-_SNAKEMAKE = f"{__name__.partition('.')[0]}.snakemake_adapter"
+_SNAKEMAKE = code_copy.arguments(f"{code_copy.PACKAGE}.snakemake_adapter")
 _HEALTHY_SECONDS = 3600  # a crash after this long is not part of a loop
 _TICK_SECONDS = 0.5
 _SIGNAL_SPREAD_SECONDS = 2  # Slurm's TERM may reach Snakemake before it reaches us
@@ -188,7 +189,7 @@ class Watchdog:
         job = f" in Slurm job {self._job_id}" if self._job_id else ""
         say(f"Snakemake starts on {watch.process.host}{job} at {time.strftime('%F %T')}")
         process = self._snakemake = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", _SNAKEMAKE, self._run.folder],
+            [sys.executable, "-u", *_SNAKEMAKE, self._run.folder],
             cwd=self._run.launch.started_in,
             env=self._jobs.commands.environment,  # as on the login node, with nothing of this job
             stdin=subprocess.DEVNULL,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..debug import ignoring
 
 TOKEN = re.compile(r"gh[0-9a-f]{12}")
+SCRIPT = "job.sh"  # in the folder of a submission, or of a detached run
 _LONGEST_NAME_BYTES = 80
 _OWN_LOG = re.compile(r".*\.[0-9a-f]{12}\.log(\.\d+\.\d+)?")  # or a copy of a rule's log
 
@@ -69,6 +70,10 @@ class Workspace(NamedTuple):
     def detached(self) -> Path:
         return self.root / "detached"
 
+    @property
+    def code(self) -> Path:
+        return self.root / "code"
+
     def new_sources(self) -> Path:
         """Return a new folder name for a run's copies of the workflow's files."""
         return self.root / "sources" / new_record_id()
@@ -91,6 +96,18 @@ class Workspace(NamedTuple):
             with ignoring(OSError):
                 if path.lstat().st_mtime < before:
                     shutil.rmtree(path) if path.is_dir() else os.unlink(path)
+        self._prune_code(before)
+
+    def _prune_code(self, before: float) -> None:
+        """Remove the old copies of gpuhpc that no script names. `gpuhpc shell` runs old scripts."""
+        with ignoring(OSError):
+            old = {path for path in self.code.iterdir() if path.stat().st_mtime < before}
+            for script in self.root.glob(f"*/*/{SCRIPT}") if old else ():
+                with ignoring(PermissionError):  # another user's, who has other copies
+                    text = script.read_text(errors="replace")
+                    old = {path for path in old if path.name not in text}
+            for path in old:
+                shutil.rmtree(path, ignore_errors=True)
 
 
 def log_path(logs: Path, rule: str, wildcards: Mapping[str, str], record_id: str) -> Path:

@@ -1,4 +1,4 @@
-"""Run one task of a submission: python -m ...runner FOLDER INDEX SECONDS_ALREADY_USED."""
+"""Run one task of a submission: its arguments are FOLDER INDEX SECONDS_ALREADY_USED."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
-from ..protocol import progress
+from ..protocol import code_copy, progress
 from ..protocol.job_log import say
 from ..protocol.packing import Packing
 from ..protocol.private_files import private
@@ -188,7 +188,7 @@ def _start_again(task: Task, folder: str, began: float) -> None:
     say("an old copy of the job has woken up and may have written its outputs, so it runs again")
     os.chdir(folder)
     arguments = [str(task.path.parent), task.path.stem, str(int(time.monotonic() - began))]
-    os.execv(sys.executable, [sys.executable, "-m", str(__package__), *arguments])
+    os.execv(sys.executable, [sys.executable, *code_copy.arguments(code_copy.RUNNER), *arguments])
 
 
 def _let_program_save(

@@ -21,7 +21,7 @@ from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
 from ..debug import log_ignored
 from ..errors import GpuhpcError
-from ..protocol import metadata, progress
+from ..protocol import code_copy, metadata, progress
 from ..protocol.job_log import say
 from ..protocol.stamps import comparable, stamps_of
 from ..protocol.task import EXIT_INTERRUPTED, Member, Task
@@ -145,7 +145,8 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
     def spawn_job(self, job: Any) -> None:
         """Run a group's `run:` or shadow rule in a process of its own."""
         index = str(self._task.members.index(self._member_of(job)))
-        argv = [sys.executable, "-m", f"{__package__}.inner", str(self._task.path), index]
+        inner = code_copy.arguments(f"{__package__}.inner")
+        argv = [sys.executable, *inner, str(self._task.path), index]
         if _popen_for_member(argv, cwd=self.workflow.workdir_init).wait():
             raise SpawnedJobError()
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..placement.place import Placement
-from ..protocol import progress
+from ..protocol import code_copy, progress
 from ..protocol.packing import Packing
 from ..protocol.private_files import private
 from ..protocol.task import Member, Task
@@ -20,7 +20,6 @@ from ..slurm.sbatch import literal_path
 from ..state.record import Record
 from .bash import script_lines, with_variables
 
-RUNNER = f"{__name__.partition('.')[0]}.runner"
 _KEYS_OF_A_TASK = re.compile(r"^# Task (\d+): (.*)$", re.MULTILINE)
 _BACKSLASH = (
     "the path of the job logs has a backslash. Slurm 25.11 and newer drop it, so the logs go to "
@@ -46,6 +45,7 @@ class ScriptWriter:
     site_name: str
     precommand: Sequence[str]
     python: str
+    code: Path  # the copy of gpuhpc that the jobs run
     start_in: Path
     rerun_triggers: Collection[str]
     warn: Callable[[str], None]
@@ -112,7 +112,7 @@ class ScriptWriter:
     def _script(self, folder: Path, placement: Placement, options: Sequence[str]) -> str:
         setup = placement.setup
         python = with_variables(setup.python) if setup.python else shlex.quote(self.python)
-        runner = f"{python} {shlex.join(['-m', RUNNER, str(folder)])}"
+        arguments = shlex.join([*code_copy.arguments(code_copy.RUNNER, self.code), str(folder)])
         lines = [
             "#!/bin/bash",
             f"# Submitted with: {' '.join(shlex.join(options).split())}",
@@ -120,7 +120,7 @@ class ScriptWriter:
             *script_lines(
                 str(self.start_in),
                 [*setup.lines, *self.precommand],
-                f'{runner} "${{SLURM_ARRAY_TASK_ID:-0}}" "$SECONDS"',
+                f'{python} {arguments} "${{SLURM_ARRAY_TASK_ID:-0}}" "$SECONDS"',
                 setup.teardown,
             ),
             "# Digests of each task's jobs and outputs, for when this folder's state is deleted.",

@@ -15,7 +15,7 @@ from snakemake_interface_common.exceptions import ApiError
 from .. import clock
 from ..discovery.recognition import site_file
 from ..errors import GpuhpcError
-from ..protocol import unfinished
+from ..protocol import code_copy, unfinished
 from ..protocol.workspace import Workspace
 from ..reporting.summary import summary_lines
 from ..scheduling import recovery
@@ -157,6 +157,7 @@ class Session:
             site_name=self._site.name,
             precommand=[precommand] if precommand else [],
             python=sys.executable,
+            code=code_copy.make(self._workspace),
             start_in=Path(self._workflow.workdir_init),
             rerun_triggers=rerun_triggers(self._workflow),
             warn=self._log.once,

@@ -11,6 +11,7 @@ from humanfriendly import InvalidTimespan
 from snakemake_interface_common.exceptions import WorkflowError
 
 from ..debug import ignoring
+from ..protocol import code_copy
 from ..resources import values
 from ..resources.aliases import field_of, has_unit_in_name
 from ..resources.names import mentions_gpu
@@ -62,7 +63,7 @@ def _parse_time(original: Any, text: str) -> float:
 
 def _start_with_these_patches(original: Any, executor: Any) -> str:
     """Return the command to which Snakemake appends "-m snakemake" and a job's arguments."""
-    return shlex.join([sys.executable, "-m", f"{__package__}.resource_patches"])
+    return shlex.join([sys.executable, *code_copy.arguments(f"{__package__}.resource_patches")])
 
 
 if __name__ == "__main__":

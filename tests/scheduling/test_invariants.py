@@ -324,7 +324,7 @@ class Workflow(RuleBasedStateMachine):
         self.supervisor = build_supervisor(
             site=SITE,
             settings=SETTINGS,
-            writer=ScriptWriter(self.workspace, "lab", [], "python", Path(), TRIGGERS, len),
+            writer=ScriptWriter(self.workspace, "lab", [], "python", Path(), Path(), TRIGGERS, len),
             header=header,
             logs=self.workspace.logs,
             needed=[*self.to_make, *outputs],

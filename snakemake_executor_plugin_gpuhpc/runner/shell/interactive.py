@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ...protocol import unfinished
+from ...protocol import code_copy, unfinished
 from ...protocol.job_log import say
 from ...protocol.shared_files import refresh
 from ...protocol.stamps import stamps_of
@@ -79,7 +79,8 @@ def _show_command(task: Task, index: int, tmpdir: str, real: Task) -> None:
         say("the job's command is left out, because it may write outside this directory")
         return
     if not command:
-        command = shlex.join([sys.executable, "-m", inner.__name__, str(task.path), str(index)])
+        start = [sys.executable, *code_copy.arguments(inner.__name__)]
+        command = shlex.join([*start, str(task.path), str(index)])
         say("this job needs Snakemake, and the command below starts one in the job's software")
     say("the job's command is:")
     print(f"\n{command.replace(TMPDIR, tmpdir).strip()}\n", flush=True)
