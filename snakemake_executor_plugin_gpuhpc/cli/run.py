@@ -15,7 +15,7 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +85,7 @@ def run(args: argparse.Namespace) -> int:
 class _Checked:
     run: DetachedRun
     place: Place
-    has_company: bool  # another detached run is active
+    has_other_runs: bool  # detached ones that are active
 
 
 def _detach(args: argparse.Namespace, arguments: list[str], preview: Preview) -> int:
@@ -127,7 +127,7 @@ def _detach(args: argparse.Namespace, arguments: list[str], preview: Preview) ->
         control.start(run, Setup())
     if args.mail and not placement:
         tell("expect no mail: Slurm sends mail only about a job, and no CPU job can be had")
-    _print_next_steps(run, job_id, why_login_node, has_company=checked.has_company)
+    _print_next_steps(run, job_id, why_login_node, has_other_runs=checked.has_other_runs)
     return 0
 
 
@@ -138,17 +138,10 @@ def _check(
     workspace = Workspace.of(Path.cwd())
     others, files = locks.check_detached_runs(workflow.dag, None), locks.files_of(workflow.dag)
     refuse_second_snakemake(workspace, files.outputs)
-    if preview.takes_lock:
+    if not preview.args.nolock:
         locks.clear_or_refuse(workflow.persistence, others)
-    said: set[str] = set()
-
-    def warn(message: str) -> None:
-        if message not in said:
-            said.add(message)
-            tell(message)
-
-    requests = check_run(workflow, site, preview.settings, warn)
-    settings = preview.settings
+    settings, warn = preview.settings, cache(tell)  # each warning only once
+    requests = check_run(workflow, site, settings, warn)
     in_the_way = JobsInTheWay(
         site, open_backend(settings.command_timeout), settings.poll_interval, warn
     )
@@ -180,7 +173,7 @@ def _check(
     copies = SourceCopies(workflow, run.sources, RunPatches.current().config_files)
     for job in workflow.dag.needrun_jobs():
         copies.add(job)
-    return _Checked(run, place, has_company=bool(others))
+    return _Checked(run, place, has_other_runs=bool(others))
 
 
 def _local_rules_that_do_not_fit(
@@ -202,7 +195,7 @@ def _local_rules_that_do_not_fit(
 
 
 def _print_next_steps(
-    run: DetachedRun, job_id: str | None, why_login_node: str, *, has_company: bool
+    run: DetachedRun, job_id: str | None, why_login_node: str, *, has_other_runs: bool
 ) -> None:
     if job_id:
         print(f"Snakemake runs in Slurm job {job_id}. You can log out.")
@@ -213,6 +206,6 @@ def _print_next_steps(
     workdir = run.workspace.workdir
     where = "" if workdir == Path(run.launch.started_in) else f" -d {shlex.quote(str(workdir))}"
     print(f"  gpuhpc status{where}    shows the jobs")
-    where += f" --run {run.number}" if has_company else ""
+    where += f" --run {run.number}" if has_other_runs else ""
     print(f"  gpuhpc logs -f{where}   follows {short_path(str(run.log))}")
     print(f"  gpuhpc cancel{where}    stops the run and its jobs")

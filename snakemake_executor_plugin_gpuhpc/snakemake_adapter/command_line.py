@@ -18,13 +18,12 @@ from ..site.load import shipped_sites
 from ..site.profile import shipped_defaults
 from ..snakemake_internals import patches
 
-_CHANGES_FILES = re.compile(
+_OTHER_ACTIONS = {
     r"(delete|cleanup)_.*|\w+_cleanup_(envs|images)|conda_create_envs_only|archive|unlock|report"
-    r"|generate_unit_tests"
-)
-_SHOWS_SOMETHING_ELSE = re.compile(
-    r"list_.*|(d3)?dag|(rule|file)graph|(detailed_)?summary|lint|print_compilation|containerize"
-)
+    r"|generate_unit_tests": "changes files; a plan never does.",
+    r"list_.*|(d3)?dag|(rule|file)graph|(detailed_)?summary|lint|print_compilation"
+    r"|containerize": "makes no plan; give it to snakemake itself.",
+}
 _OTHER_EXECUTORS = {"slurm", "cluster", "drmaa"}
 _NOT_PREFIXES = {"gpuhpc", "local"}  # local-cores is Snakemake's own
 
@@ -53,7 +52,6 @@ class CommandLine:
             raise GpuhpcError(f"Snakemake cannot read its arguments: {error}") from None
         for line in left_out:
             _tell_once(line)
-        self.takes_lock = not self.args.nolock
 
     @property
     def default_resources(self) -> list[str]:
@@ -61,25 +59,18 @@ class CommandLine:
         return list(getattr(self.args.default_resources, "args", ()))
 
     @property
-    def flag_that_changes_files(self) -> str | None:
-        """A flag with which Snakemake changes files instead of running the workflow."""
-        return self._flag_like(_CHANGES_FILES)
-
-    @property
-    def flag_that_shows_something(self) -> str | None:
-        """A flag with which Snakemake prints something instead of running the workflow."""
-        return self._flag_like(_SHOWS_SOMETHING_ELSE)
-
-    @property
     def runs_jobs(self) -> bool:
-        other_action = self.flag_that_shows_something or self.flag_that_changes_files
-        return not (self.args.dryrun or self.args.touch or other_action)
+        return not (self.args.dryrun or self.args.touch or self.why_no_plan())
 
-    def _flag_like(self, pattern: re.Pattern[str]) -> str | None:
+    def why_no_plan(self) -> str | None:
+        """Describe a flag with which Snakemake does something other than run the workflow."""
         names = [name for name, value in vars(self.args).items() if value]
         if "report_after_run" in names and "report" in names:  # then the workflow runs first
             names.remove("report")
-        return next((f"--{n.replace('_', '-')}" for n in names if pattern.fullmatch(n)), None)
+        for pattern, why in _OTHER_ACTIONS.items():
+            for name in filter(re.compile(pattern).fullmatch, names):
+                return f"--{name.replace('_', '-')} {why}"
+        return None
 
 
 def for_our_executor(given: Sequence[str]) -> list[str]:

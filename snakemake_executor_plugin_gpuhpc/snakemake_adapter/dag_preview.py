@@ -1,6 +1,7 @@
 """Build a workflow's DAG as a remote run would, and stop before anything is scheduled."""
 
 import contextlib
+import gc
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -22,6 +23,7 @@ from .run_patches import RunPatches
 
 T = TypeVar("T")
 _PLUGIN = "gpuhpc-preview"
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # a DAG makes little garbage, and is slow to go through
 _QUIET = {Quietness.RULES, Quietness.PROGRESS, Quietness.HOST}
 
 
@@ -59,10 +61,8 @@ class Preview(CommandLine):
         )
         ExecutorPluginRegistry().register_plugin(_PLUGIN, module)
         args = self.args
-        if flag := self.flag_that_changes_files:
-            raise GpuhpcError(f"{flag} changes files; a plan never does.")
-        if flag := self.flag_that_shows_something:
-            raise GpuhpcError(f"{flag} makes no plan; give it to snakemake itself.")
+        if why := self.why_no_plan():
+            raise GpuhpcError(why)
         vars(args).update(executor=_PLUGIN, dryrun=False, touch=False, quiet=_QUIET)
         vars(args).update(rerun_incomplete=True, nolock=True, jobs=args.jobs or 1)
         # Snakemake 9.3 needs a number here. Without --cores, a real run has no workflow.cores.
@@ -74,6 +74,7 @@ class Preview(CommandLine):
         args.cores = args.cores or sys.maxsize
         # Another run's lock is no fault of a plan, but Snakemake would report it as one.
         logger.addFilter(lambda record: "cannot be locked" not in str(record.msg))
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         try:
             RunPatches.apply(profiles_of(self.parser))
             with cores, contextlib.redirect_stdout(sys.stderr):  # a Snakefile may print

@@ -1,6 +1,5 @@
 """Recognise the memory that Snakemake adds to any default-resources that set none."""
 
-import inspect
 import re
 from collections.abc import Sequence
 
@@ -25,11 +24,3 @@ def is_added(defaults: Sequence[str]) -> bool:
     """Tell whether Snakemake adds the formula to these NAME=VALUE defaults."""
     own = (pair for pair in defaults if FORMULA not in pair)
     return bool(defaults) and not any(re.match(r"\s*mem(_mi?b)?\s*=", pair) for pair in own)
-
-
-def is_snakemakes_formula(value: object, formula: str = FORMULA) -> bool:
-    """Tell whether a rule's resource is that formula, whose text only its function still has."""
-    if not (inspect.isfunction(value) and value.__module__ == "snakemake.resources"):
-        return False
-    held = inspect.getclosurevars(inspect.unwrap(value)).nonlocals.values()
-    return any(isinstance(each, str) and each.startswith(formula) for each in held)

@@ -1,6 +1,5 @@
 """Check that the run's options and every job of its DAG fit the site, before any submission."""
 
-import gc
 import os
 import shutil
 from collections import Counter
@@ -154,16 +153,10 @@ def check_dag(dag: Any, requests: RequestReader) -> Counter[Finding]:
         except GpuhpcError as error:  # such as a missing account, which the run may never need
             raise RequestError(str(error)) from None
 
-    was_collecting = gc.isenabled()
-    gc.disable()  # collecting would take most of the time of this loop
-    try:
-        for job in remote_jobs(dag):
-            count(name_of(job), job.is_group(), partial(requests.preview, job), 1)
-        for rule in hidden_rules(dag):
-            count(rule.name, False, partial(requests.preview_rule, rule), 0)
-    finally:
-        if was_collecting:
-            gc.enable()
+    for job in remote_jobs(dag):
+        count(name_of(job), job.is_group(), partial(requests.preview, job), 1)
+    for rule in hidden_rules(dag):
+        count(rule.name, False, partial(requests.preview_rule, rule), 0)
     return Counter(
         {each.placed(requests.place if n else place_hidden_rule): n for each, n in alike.items()}
     )

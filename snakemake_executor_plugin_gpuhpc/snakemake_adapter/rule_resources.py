@@ -10,8 +10,13 @@ from snakemake.common.tbdstring import TBDString
 from ..debug import ignoring, log_ignored
 from ..resources.aliases import DISK_NAMES, GPU_TOTALS, MEMORY_NAMES, RESOURCES
 from ..resources.values import is_number
-from ..snakemake_internals.jobs import default_resources, overwritten_resources, unevaluated
-from .default_memory import DISK_FORMULA, FORMULA, is_snakemakes_formula
+from ..snakemake_internals.jobs import (
+    default_resources,
+    is_snakemakes_formula,
+    overwritten_resources,
+    unevaluated,
+)
+from .default_memory import DISK_FORMULA, FORMULA
 
 Resources = Mapping[str, Any]
 _MOST_DISTINCT_RESULTS = 256  # each costs a second call of the user's functions

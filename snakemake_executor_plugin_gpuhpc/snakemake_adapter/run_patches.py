@@ -1,12 +1,10 @@
 """Patch Snakemake on the submit host for one run. `patches.py` gives the reason for each patch."""
 
 import os
-import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from snakemake.logging import logger
@@ -89,8 +87,7 @@ class RunPatches(ExitStack):
         self.enter_context(patches.LOCAL_JOBS.wrapped_by(run_job))
 
     def record_commands_with(self, popen: Callable[..., Any]) -> None:
-        module = SimpleNamespace(**vars(subprocess) | {"Popen": popen})
-        self.enter_context(patches.SHELL_PROCESS.replaced_by(module))
+        self.enter_context(patches.SHELL_PROCESS.module_with(Popen=popen))
 
     def offer_ready_jobs_with(self, ready_jobs: Callable[[Any], list[Any]]) -> None:
         self.enter_context(patches.READY_JOBS.replaced_by(property(ready_jobs)))

@@ -20,7 +20,7 @@ def is_api_run() -> bool:
 
 
 def profiles_of(parser: Any) -> list[str]:
-    return list(getattr(parser, "_default_config_files", ()))
+    return list(parser._default_config_files or ())
 
 
 def _variables_of_call(module: str, function: str) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from types import FunctionType, MethodType, SimpleNamespace
+from types import FunctionType, MethodType
 from typing import Any
 
 from snakemake.exceptions import IncompleteFilesException
@@ -26,7 +26,9 @@ def applied() -> Iterator[None]:
         patches.NESTED_CHECKPOINTS.wrapped_by(_expand_nested_checkpoints),
         patches.JOB_SELECTION.wrapped_by(_select_in_one_pass),
         patches.IMAGES.wrapped_by(containers.pull_if_missing),
-        patches.SIGNATURES.replaced_by(_inspect_with_cache()),
+        patches.SIGNATURES.module_with(
+            signature=partial(_signature, lru_cache()(inspect.signature))
+        ),
     ):
         yield
 
@@ -99,12 +101,6 @@ def _select_in_one_pass(
     return selected
 
 
-def _inspect_with_cache() -> SimpleNamespace:
-    """Return a stand-in for the module `inspect` that remembers the signatures of functions."""
-    cached = lru_cache(1024)(inspect.signature)
-
-    def signature(function: Any) -> inspect.Signature:
-        is_hashable = isinstance(function, FunctionType | MethodType)
-        return cached(function) if is_hashable else inspect.signature(function)
-
-    return SimpleNamespace(**vars(inspect) | {"signature": signature})
+def _signature(cached: Callable[[Any], inspect.Signature], function: Any) -> inspect.Signature:
+    is_hashable = isinstance(function, FunctionType | MethodType)
+    return cached(function) if is_hashable else inspect.signature(function)

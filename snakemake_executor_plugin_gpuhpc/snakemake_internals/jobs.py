@@ -1,5 +1,6 @@
 """Read and change the private state of Snakemake's jobs and rules."""
 
+import inspect
 from collections.abc import Collection
 from typing import Any
 
@@ -35,3 +36,11 @@ def overwritten_resources(rule: Any) -> Collection[str]:
     settings = rule.workflow.resource_settings
     by_rule = getattr(settings, "_parsed_overwrite_resources", settings.overwrite_resources)
     return list(by_rule.get(rule.name, ()))
+
+
+def is_snakemakes_formula(value: object, formula: str) -> bool:
+    """Tell whether a rule's resource is this formula, whose text only its function still has."""
+    if not (inspect.isfunction(value) and value.__module__ == "snakemake.resources"):
+        return False
+    held = inspect.getclosurevars(inspect.unwrap(value)).nonlocals.values()
+    return any(isinstance(each, str) and each.startswith(formula) for each in held)

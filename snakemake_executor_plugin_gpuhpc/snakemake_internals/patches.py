@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import wraps
+from types import SimpleNamespace
 from typing import Any
 
 from .names import NEEDED, NEW_RESOURCES, PERSISTENCE, SCHEDULER, VERSION, Internal
@@ -32,6 +33,10 @@ class Patch(Internal):
             yield
         finally:
             setattr(owner, name, original)
+
+    def module_with(self, **names: object) -> AbstractContextManager[None]:
+        """Replace a module that Snakemake has imported by a copy in which these names differ."""
+        return self.replaced_by(SimpleNamespace(**vars(self.check()) | names))
 
     def wrapped_by(self, wrapper: Callable[..., Any]) -> AbstractContextManager[None]:
         """Make calls of the target go to `wrapper(original, ...)`, in a `with` block."""

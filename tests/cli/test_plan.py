@@ -109,6 +109,14 @@ def test_bad_arguments_get_a_plain_message(plan, monkeypatch, tmp_path, argument
     assert message in plan(*arguments, code=2)
 
 
+def test_jobs_of_one_rule_are_told_apart_by_what_their_functions_return(plan, tmp_path):
+    snakefile = SNAKEFILE.replace('"2h"', "lambda w, threads: 10 * threads * (1 + int(w.i) % 2)")
+    (tmp_path / "Snakefile").write_text(snakefile)
+    (site,) = json.loads(plan("--site=accre", "--json"))["sites"]
+    times = {o: rule["jobs"] for rule in site["rules"] for o in rule["options"] if "--time" in o}
+    assert times == {"--time=80": 2, "--time=160": 1}
+
+
 def test_a_note_stays_with_its_own_rule(plan, tmp_path):
     rule = 'rule {0}:\n    output: "{0}"\n    resources: {1}\n    shell: ":"\n'
     asks = {"a": "gpu=1", "b": "gpu=1, time='night'", "c": "gpu=1, gpu_jobs=2"}
