@@ -96,9 +96,7 @@ def test_eight_jobs_take_two_nodes_and_each_has_its_own_gpu_log_and_verdict(whol
     assert 0 < charges["on_lost_attempts"] < charges["charged"] > charges["on_idle_gpus"] > 0
 
 
-@pytest.mark.parametrize(
-    "partition", ["requeue", pytest.param("cancel", marks=slow), pytest.param("grace", marks=slow)]
-)
+@pytest.mark.parametrize("partition", ["requeue", pytest.param("cancel", marks=slow), "grace"])
 def test_a_preempted_pack_saves_and_only_its_unfinished_jobs_run_again(whole, partition):
     sweep(whole, 4, SAVES, f'slurm_partition="{partition}"')
     run = whole.start()
@@ -110,8 +108,9 @@ def test_a_preempted_pack_saves_and_only_its_unfinished_jobs_run_again(whole, pa
     assert len({job for _, job, _ in starts(whole)}) <= 2
 
 
-@slow
-@pytest.mark.parametrize("partition", ["requeue", "cancel", "grace"])
+@pytest.mark.parametrize(
+    "partition", [pytest.param("requeue", marks=slow), "cancel", pytest.param("grace", marks=slow)]
+)
 def test_a_pack_goes_on_with_no_snakemake_and_a_later_run_takes_its_results(whole, partition):
     sweep(whole, 4, SAVES, f'slurm_partition="{partition}"')
     run = whole.start()
@@ -124,7 +123,6 @@ def test_a_pack_goes_on_with_no_snakemake_and_a_later_run_takes_its_results(whol
     assert len(starts(whole)) == 7 and len(whole.submissions()) == 1
 
 
-@slow
 def test_time_slices_keep_a_pack_together(whole):
     resources = "resumable=True, runtime=10, time_slice=1, checkpoint_seconds=50"
     sweep(whole, 4, SAVES, resources)
@@ -132,8 +130,7 @@ def test_time_slices_keep_a_pack_together(whole):
     assert [n for n, _, _ in starts(whole)] == list("0112233") and len(whole.submissions()) == 2
 
 
-@slow
-@pytest.mark.parametrize("lost", [None, "journal"])
+@pytest.mark.parametrize("lost", [pytest.param(None, marks=slow), "journal"])
 def test_a_new_run_follows_the_pack_and_replaces_only_the_edited_job(whole, lost):
     shell = f"{START} {{params.version}}; {until('go')}"
     sweep(whole, 6, shell)
@@ -154,7 +151,6 @@ def test_a_new_run_follows_the_pack_and_replaces_only_the_edited_job(whole, lost
     assert [n for n, _, _ in starts(whole)] == list("0112345") and not whole.calls("scancel")
 
 
-@slow
 def test_a_job_that_is_cancelled_in_a_pending_pack_never_starts(whole):
     blockers = [whole.occupy("--partition=safe", "--gres=gpu:1") for _ in range(2)]
     sweep(whole, 3, START)
@@ -173,7 +169,6 @@ def test_an_srun_that_cannot_be_left_out_fails_with_the_way_out(whole):
     assert "Use --gpuhpc-no-packs" in whole.run(code=1)
 
 
-@slow
 def test_ctrl_c_cancels_every_pack(whole):
     sweep(whole, 12, f"{START}; {IDLE}")
     run = whole.start()
@@ -183,8 +178,7 @@ def test_ctrl_c_cancels_every_pack(whole):
     assert not whole.queued()
 
 
-@slow
-@pytest.mark.parametrize("flags", [["--gpuhpc-no-packs"], []])
+@pytest.mark.parametrize("flags", [pytest.param(["--gpuhpc-no-packs"], marks=slow), []])
 def test_the_flag_or_a_refusal_turns_packing_off(whole, flags):
     sweep(whole, 2, START)
     if not flags:
@@ -193,8 +187,7 @@ def test_the_flag_or_a_refusal_turns_packing_off(whole, flags):
     assert len({job for _, job, _ in starts(whole)}) == 2
 
 
-@slow
-@pytest.mark.parametrize("gres", ["Gres=gpu:a100:4", "Features=a100"])
+@pytest.mark.parametrize("gres", [pytest.param("Gres=gpu:a100:4", marks=slow), "Features=a100"])
 def test_a_discovered_profile_packs_gpu_jobs_and_cpu_jobs(tmp_path, gres):
     layout = Layout(
         nodes=(f"NodeName=g1 CPUs=8 RealMemory=8000 {gres}", "NodeName=c1 CPUs=4 RealMemory=8000"),
