@@ -27,10 +27,12 @@ from ..doctor.findings import Finding, Level
 from ..doctor.gpu_jobs import one_for_each_model, run_gpu_jobs
 from ..doctor.self_test import SelfTest
 from ..errors import GpuhpcError
+from ..resources.values import constants
 from ..scheduling.accounts import account_source, users_only_account
 from ..site.load import load_site
-from ..site.profile import Profile, read_profile
+from ..site.profile import profile_arguments
 from ..slurm.commands import Commands
+from ..snakemake_adapter.command_line import CommandLine
 from ..units import count_of
 from .init import add_account_arguments
 from .output import print_json, print_table, progress, tell
@@ -85,18 +87,26 @@ def _signals_as_ctrl_c() -> Iterator[None]:
 
 
 def run(args: argparse.Namespace) -> int:
-    profile = read_profile(args.profile or str(site_file(None, tell, "no profile was given")))
-    path = site_file(profile.site, tell, f"{profile.config}: names no site")
+    name = args.profile or str(site_file(None, tell, "no profile was given"))
+    profile = profile_arguments(name)
+    try:
+        line = CommandLine(["--executor=gpuhpc", "--workflow-profile=none", *profile])
+    except GpuhpcError as error:
+        raise GpuhpcError(
+            f"profile {name}: {error}\nIf you have none, gpuhpc init writes one."
+        ) from None
+    settings = line.settings
+    path = site_file(settings.site, tell, f"the profile {name} names no site")
     site = load_site(path)
     require_slurm()
     commands = Commands()
-    given = args.account or profile.account, args.gpu_account or profile.gpu_account
+    given = args.account or settings.account, args.gpu_account or settings.gpu_account
     account_for = account_source(site, *given, users_only_account(commands, site))
-    checks = Checks(site, commands, account_for)
+    checks = Checks(site, commands, account_for, settings, constants(line.default_resources))
     with progress(f"Comparing {site.name} with the cluster"):
-        findings = [*checks.check_site_file(), *checks.check_defaults(profile)]
+        findings = [*checks.check_site_file(), *checks.check_defaults()]
     flags = zip(("site", "account", "gpu-account"), (path.absolute(), *given), strict=True)
-    arguments = [f"--gpuhpc-{name}={value}" for name, value in flags if value]
+    arguments = [f"--gpuhpc-{flag}={value}" for flag, value in flags if value]
     with _signals_as_ctrl_c():
         if args.self_test:
             findings += _self_test(checks, profile, arguments, args.wait, findings)
@@ -127,13 +137,13 @@ def _run_gpu_jobs(checks: Checks, arguments: list[str], timeout: int) -> list[Fi
 
 
 def _self_test(
-    checks: Checks, profile: Profile, arguments: list[str], timeout: int, so_far: list[Finding]
+    checks: Checks, profile: list[str], arguments: list[str], timeout: int, so_far: list[Finding]
 ) -> list[Finding]:
     faults = {finding.topic for finding in so_far if finding.level == "fault"}
     if faults & {"account", "defaults"} or (checks.site.nodes and not checks.accepted_gpu_jobs):
         return _not_run("sbatch would refuse its jobs. doctor without --self-test shows all names")
     try:
-        test = SelfTest(checks, profile)
+        test = SelfTest(checks)
     except GpuhpcError as error:
         return _not_run(" ".join(str(error).split()))
     others = one_for_each_model(checks.accepted_gpu_jobs)
@@ -146,7 +156,7 @@ def _self_test(
     if findings and all(each.level == "fault" for each in findings):
         return findings + _not_run("no job on a GPU has worked")
     with progress("Interrupting a job, and waiting for it to resume"):
-        return findings + test.run([*arguments, f"--profile={profile.for_snakemake}"], timeout)
+        return findings + test.run([*profile, *arguments], timeout)
 
 
 def _not_run(why: str) -> list[Finding]:

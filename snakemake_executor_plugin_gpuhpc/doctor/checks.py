@@ -10,9 +10,9 @@ from ..errors import GpuhpcError
 from ..placement.place import AccountSource, place
 from ..resources.aliases import ROUTING_RESOURCES
 from ..resources.parse import read_request
-from ..resources.values import constants, hostlist
+from ..resources.values import hostlist
+from ..settings import ExecutorSettings
 from ..site.model import PartitionRoute, Site
-from ..site.profile import Profile
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.sbatch import Outcome, probe
 from .charges import check_charges
@@ -30,6 +30,8 @@ class Checks:
     site: Site
     commands: Commands
     account_for: AccountSource
+    settings: ExecutorSettings  # the profile's
+    default_resources: dict[str, str]
     accepted_gpu_jobs: list[SampleJob] = field(default_factory=list)  # for each route and class
     clusters: list[Cluster] = field(default_factory=list)  # those that have been read
 
@@ -57,17 +59,17 @@ class Checks:
             findings.append(Finding("ok", "drift", message))
         return list(dict.fromkeys(findings))
 
-    def check_defaults(self, profile: Profile) -> Iterator[Finding]:
+    def check_defaults(self) -> Iterator[Finding]:
         """Try what config.yaml adds to every job, such as a QoS or a default partition."""
-        resources = routing_defaults(profile)
-        if not (resources or profile.exclude):
+        resources = self.routing_defaults()
+        if not (resources or self.settings.exclude):
             return
-        errors = {"CPU": self._refusal({**resources, "gpu": 0}, profile.exclude)}
+        errors = {"CPU": self._refusal({**resources, "gpu": 0})}
         if self.site.nodes:
-            errors["GPU"] = self._refusal({**resources, "gpu": 1}, profile.exclude)
+            errors["GPU"] = self._refusal({**resources, "gpu": 1})
         # If only CPU jobs or only GPU jobs are refused, those rules may set their own values.
         level: Level = "fault" if all(errors.values()) else "warning"
-        settings = f"the settings in {profile.config.name}"
+        settings = "the profile's settings"
         for kind, error in errors.items():
             if error:
                 yield Finding(
@@ -76,10 +78,18 @@ class Checks:
         if not any(errors.values()):
             yield Finding("ok", "defaults", f"sbatch accepts {settings}")
 
-    def _refusal(self, resources: dict[str, object], exclude: str | None) -> str | None:
+    def routing_defaults(self) -> dict[str, object]:
+        """Return the resources by which the profile sends every job to some partition or QoS."""
+        flags = {"qos": self.settings.qos, "reservation": self.settings.reservation}
+        return {
+            **{name: value for name, value in flags.items() if value},
+            **{name: v for name, v in self.default_resources.items() if name in ROUTING_RESOURCES},
+        }
+
+    def _refusal(self, resources: dict[str, object]) -> str | None:
         try:
             placement = place(read_request(resources), self.site, self.account_for)[0]
-            options = placement.sbatch_options(hostlist(exclude or ""))
+            options = placement.sbatch_options(hostlist(self.settings.exclude or ""))
         except (GpuhpcError, ValueError) as error:
             return " ".join(str(error).split())
         answer = probe(self.commands, options, placement.submit_command)
@@ -150,16 +160,6 @@ class Checks:
             return Finding("ok", "sacct", "sacct does not work, as the profile expects")
         advice = "If sacct never works on this cluster, set accounting: false in the site file"
         return Finding("fault", "sacct", f"{error}. {advice}")
-
-
-def routing_defaults(profile: Profile) -> dict[str, object]:
-    """Return the resources by which a profile sends every job to some partition or QoS."""
-    flags = {"qos": profile.qos, "reservation": profile.reservation}
-    defaults = constants(profile.default_resources)
-    return {
-        **{name: value for name, value in flags.items() if value},
-        **{name: value for name, value in defaults.items() if name in ROUTING_RESOURCES},
-    }
 
 
 def _memory_and_time_variants(job: SampleJob) -> list[SampleJob]:

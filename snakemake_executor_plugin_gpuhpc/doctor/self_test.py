@@ -14,14 +14,12 @@ from ..placement.prices import format_charge
 from ..protocol.shared_files import file_system_time
 from ..reporting.failure import describe_failure
 from ..resources.parse import read_request
-from ..resources.values import constants
-from ..site.profile import Profile
 from ..slurm.commands import SlurmError, cluster_option
 from ..slurm.scancel import cancel_ids
 from ..state.record import Record
 from ..units import count_of
 from . import probe
-from .checks import Checks, routing_defaults
+from .checks import Checks
 from .findings import Finding
 from .workflow import Workflow, running
 
@@ -32,12 +30,12 @@ _HARMLESS_CLOCK_ERROR = 10
 
 
 class SelfTest:
-    def __init__(self, checks: Checks, profile: Profile) -> None:
+    def __init__(self, checks: Checks) -> None:
         """Place the job. Raise GpuhpcError if it does not fit the site."""
         self._site, self._commands = checks.site, checks.commands
         gpus = int(bool(checks.site.nodes))
         self._resources = {"gpu": gpus, "runtime": _MINUTES, "checkpoint_signal": "TERM"}
-        defaults = constants(profile.default_resources) | routing_defaults(profile)
+        defaults = checks.default_resources | checks.routing_defaults()
         self._request = read_request(defaults | self._resources)
         self._placement = place(self._request, checks.site, checks.account_for)[0]
 

@@ -1,34 +1,19 @@
-"""Find, read and write Snakemake profiles."""
+"""Find and write Snakemake profiles."""
 
 import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from ..errors import SiteError
 from .document import read_document
-from .load import SITE_FILE, find_site, profiles_dir, shipped_sites
+from .load import SITE_FILE, profiles_dir, shipped_sites
 
 CONFIG_FILE = "config.yaml"
-_CONFIG_NAME = re.compile(r"(?:profile|config)(?:\.v(\d+)\+)?\.yaml")
-
-
-@dataclass(frozen=True)
-class Profile:
-    config: Path
-    for_snakemake: str  # the value of its --profile
-    site: Path | None
-    account: str | None
-    gpu_account: str | None
-    qos: str | None
-    reservation: str | None
-    exclude: str | None
-    default_resources: tuple[str, ...]  # NAME=VALUE
+_CONFIG_NAME = re.compile(r"(?:profile|config)(?:\.v\d+\+)?\.yaml")
 
 
 def user_profiles_dir() -> Path:
@@ -37,63 +22,17 @@ def user_profiles_dir() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME", "").strip() or Path.home() / usual) / "snakemake"
 
 
-def read_profile(name_or_path: str) -> Profile:
-    """Read gpuhpc's settings from a profile. A site file counts as a profile with only a site."""
-    config = _find_config(name_or_path)
-    if not _CONFIG_NAME.fullmatch(config.name) and "format" in read_document(config, []).mapping:
-        entries, for_snakemake = {"gpuhpc-site": str(config)}, "none"
-    else:
-        is_named_file = Path(name_or_path).is_file() and config.name != CONFIG_FILE
-        entries = _parse_config(config)
-        for_snakemake = os.path.abspath(config if is_named_file else config.parent)
-
-    def setting(name: str) -> str | None:
-        key = f"gpuhpc-{name.replace('_', '-')}"
-        if isinstance(entries.get(key), list):
-            raise SiteError(f"{config}: {key}: must be one value")
-        # As in Snakemake, the environment wins over the profile.
-        return os.environ.get(f"SNAKEMAKE_GPUHPC_{name.upper()}") or entries.get(key)
-
-    flags = ("account", "gpu_account", "qos", "reservation", "exclude")
-    defaults = entries.get("default-resources", ())
-    return Profile(
-        config,
-        for_snakemake,
-        find_site(site) if (site := setting("site")) else None,
-        **{flag: setting(flag) for flag in flags},
-        default_resources=(defaults,) if isinstance(defaults, str) else tuple(map(str, defaults)),
-    )
-
-
-def _parse_config(config: Path) -> dict[str, Any]:
-    """Parse a profile with Snakemake's own parser, so that the values are those of a run."""
-    from snakemake.profiles import ProfileConfigFileParser  # slow, and only `doctor` needs it
-
-    try:
-        with config.open() as stream:
-            return dict(ProfileConfigFileParser().parse(stream))
-    except Exception as error:  # a profile may be a template that runs Python
-        raise SiteError(f"{config}: Snakemake cannot read this profile. {error}") from None
-
-
-def _find_config(name_or_path: str) -> Path:
-    """Find a profile's file. Of config.yaml and config.v8+.yaml, take the later version."""
-    given = Path(name_or_path).expanduser()
-    if given.is_file():
-        return given
-    shipped = [profiles_dir() / name_or_path] if name_or_path in shipped_sites() else []
-    for folder in (given, user_profiles_dir() / name_or_path, *shipped):
-        versions = {
-            path: int(match[1] or 0)
-            for path in sorted(folder.glob("*.yaml"))
-            if (match := _CONFIG_NAME.fullmatch(path.name))
-        }
-        if versions:
-            return max(versions, key=versions.__getitem__)
-    raise SiteError(
-        f"no profile {name_or_path!r}: there is no such folder with a {CONFIG_FILE}, here or in "
-        f"{user_profiles_dir()}. gpuhpc init writes one."
-    )
+def profile_arguments(name_or_path: str) -> list[str]:
+    """Return Snakemake's arguments for a profile. A site file or a shipped site will do for one."""
+    path = Path(name_or_path).expanduser()
+    own = [file for folder in (path, user_profiles_dir() / path) for file in folder.glob("*.yaml")]
+    if path.is_file() and _CONFIG_NAME.fullmatch(path.name):
+        path = path.parent
+    elif path.is_file() and "format" in read_document(path, []).mapping:
+        return ["--profile=none", f"--gpuhpc-site={path}"]
+    elif name_or_path in shipped_sites() and not own:
+        path = profiles_dir() / name_or_path
+    return [f"--profile={path}"]
 
 
 def shipped_defaults() -> dict[str, object]:

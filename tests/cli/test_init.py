@@ -5,7 +5,11 @@ import yaml
 
 from snakemake_executor_plugin_gpuhpc.cli.main import main
 from snakemake_executor_plugin_gpuhpc.site.load import load_site, profiles_dir, shipped_sites
-from snakemake_executor_plugin_gpuhpc.site.profile import read_profile
+from snakemake_executor_plugin_gpuhpc.snakemake_adapter.command_line import CommandLine
+
+
+def site_of(profile):
+    return CommandLine(["--executor=gpuhpc", f"--profile={profile}"]).settings.site
 
 
 @pytest.fixture(autouse=True)
@@ -17,8 +21,8 @@ def own_home(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", shipped_sites())
 def test_the_written_site_is_the_shipped_one(name, tmp_path):
     assert main(["init", name.upper()]) == 0
-    written = load_site(read_profile(name).site)
-    assert read_profile(name).site == tmp_path / "config/snakemake" / name / "site.yaml"
+    written = load_site(path := site_of(name))
+    assert path == str(tmp_path / "config/snakemake" / name / "site.yaml")
     assert written.model_dump(exclude={"extends"}) == load_site(name).model_dump(
         exclude={"extends"}
     )
@@ -76,7 +80,7 @@ def test_nothing_is_overwritten_without_force(existing, tmp_path, capsys):
     assert "--force" in capsys.readouterr().err
     assert {path.name: path.read_text() for path in folder.iterdir()} == {existing: "mine"}
     assert main(["init", "icer", "--to=p", "--force"]) == 0
-    assert load_site(read_profile("p").site).name == "icer"
+    assert load_site(site_of("p")).name == "icer"
 
 
 @pytest.mark.parametrize(

@@ -176,9 +176,9 @@ def test_a_signal_cancels_the_jobs(workflow_on):
     ("config", "error"),
     [
         (None, "gpuhpc init writes one"),
-        ("jobs: 5", "config.yaml: names no site"),
-        ("- a list", "config.yaml: Snakemake cannot read this profile"),
-        ("gpuhpc-site: [a, b]", "config.yaml: gpuhpc-site: must be one value"),
+        ("jobs: 5", " names no site"),
+        ("- a list", "config.yaml') returned type 'list'"),
+        ("gpuhpc-site: [a, b]", "gpuhpc-site can't be set to a list"),
         ("gpuhpc-site: icer", "scontrol is not on the PATH"),
     ],
 )

@@ -2,9 +2,16 @@
 
 from pathlib import Path
 
+import pytest
+
 from snakemake_executor_plugin_gpuhpc.cli.main import main
 from snakemake_executor_plugin_gpuhpc.site.load import find_site, load_site
-from snakemake_executor_plugin_gpuhpc.site.profile import read_profile
+from snakemake_executor_plugin_gpuhpc.site.profile import profile_arguments
+from snakemake_executor_plugin_gpuhpc.snakemake_adapter.command_line import CommandLine
+
+
+def read(profile):
+    return CommandLine(["--executor=gpuhpc", *profile_arguments(str(profile))])
 
 
 def test_a_template_is_evaluated_and_the_environment_wins(tmp_path, monkeypatch):
@@ -16,26 +23,29 @@ def test_a_template_is_evaluated_and_the_environment_wins(tmp_path, monkeypatch)
         default-resources: {slurm_partition: short}
     """)
     monkeypatch.setenv("SNAKEMAKE_GPUHPC_ACCOUNT", "ours")
-    profile = read_profile(str(tmp_path))
-    assert (profile.site, profile.account, profile.qos) == (find_site("icer"), "ours", "long")
-    assert profile.default_resources == ("slurm_partition=short",)
+    profile = read(tmp_path).settings
+    assert (profile.site, profile.account, profile.qos) == ("icer", "ours", "long")
+    assert "slurm_partition=short" in read(tmp_path).default_resources
 
 
 def test_an_account_without_quotes_is_the_number_that_a_run_would_send(tmp_path):
     (tmp_path / "config.yaml").write_text(
         "gpuhpc-site: icer\ngpuhpc-account: 0123\ngpuhpc-gpu-account: '0123'"
     )
-    profile = read_profile(str(tmp_path))
+    profile = read(tmp_path).settings
     assert (profile.account, profile.gpu_account) == ("83", "0123")  # YAML's octal
 
 
-def test_a_site_file_will_do_for_a_profile():
-    assert read_profile(str(find_site("mila"))).site == find_site("mila")
+@pytest.mark.parametrize(
+    "profile", ["mila", find_site("mila"), find_site("mila").with_name("config.yaml")]
+)
+def test_a_shipped_site_or_a_file_will_do_for_a_profile(profile):
+    assert Path(read(profile).settings.site) == find_site("mila")
 
 
 def test_a_local_profiles_folder_may_extend_the_shipped_site_of_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["init", "hyperion", "--to", "profiles/hyperion"]) == 0
-    site = read_profile("profiles/hyperion").site
-    assert site == Path("profiles/hyperion/site.yaml")
+    site = read("profiles/hyperion").settings.site
+    assert site == str(tmp_path / "profiles/hyperion/site.yaml")
     assert load_site(site).nodes == load_site("hyperion").nodes
