@@ -97,6 +97,7 @@ bench: $(VENV)/installed slurm .cache/official/installed
 	$(BENCH) benchmarks.packs --official .cache/official/bin/snakemake
 	$(BENCH) benchmarks.throughput
 	$(BENCH) benchmarks.scale
+	$(BENCH) benchmarks.file_operations
 
 bench-nfs: $(VENV)/installed slurm
 	scripts/in-guest env $(BENCH) benchmarks.nfs

@@ -5,6 +5,7 @@ job ends. Snakemake is only ever stopped with SIGKILL, which leaves the workflow
 """
 
 import ctypes
+import itertools
 import math
 import os
 import shutil
@@ -20,7 +21,8 @@ from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..protocol import code_copy
 from ..protocol.job_log import say
-from ..protocol.shared_files import LogFlusher, is_gone
+from ..protocol.local_writes import LogFlusher
+from ..protocol.shared_files import is_gone
 from ..runner.environment import restart_count
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.squeue import QueueRow
@@ -34,7 +36,7 @@ T = TypeVar("T")
 MOST_BAD_STARTS = 5
 _SNAKEMAKE = code_copy.arguments(f"{code_copy.PACKAGE}.snakemake_adapter")
 _HEALTHY_SECONDS = 3600  # a crash after this long is not part of a loop
-_TICK_SECONDS = 0.5
+_TICK_SECONDS, _TICKS_BETWEEN_LOOKS_AT_FILES = 0.5, 4
 _SIGNAL_SPREAD_SECONDS = 2  # Slurm's TERM may reach Snakemake before it reaches us
 _RETRY_SECONDS = 60
 _SECONDS_BETWEEN_LOOKS = 600
@@ -210,7 +212,11 @@ class Watchdog:
         return process.returncode
 
     def _wait(self, condition: Callable[[], bool]) -> None:
-        while not (condition() or self._must_stop()):
+        for tick in itertools.count():
+            if condition() or self._is_terminated:
+                return
+            if tick % _TICKS_BETWEEN_LOOKS_AT_FILES == 0 and self._must_stop():
+                return
             if time.monotonic() >= self._next_heartbeat:
                 self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
                 with ignoring(OSError):

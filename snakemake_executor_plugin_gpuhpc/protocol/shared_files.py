@@ -13,7 +13,6 @@ from pathlib import Path
 from ..debug import ignoring, log_ignored
 
 _PATH = str | os.PathLike[str]
-_SECONDS_BETWEEN_FLUSHES = 4
 
 
 def refresh(paths: Iterable[_PATH]) -> None:
@@ -25,11 +24,21 @@ def refresh(paths: Iterable[_PATH]) -> None:
         for each in (each for each in (*reversed(path.parents), path) if each not in seen):
             seen.add(each)
             with ignoring(OSError):
+                if each != path and _open_folder(each):
+                    continue
                 mode = each.lstat().st_mode
                 if stat.S_ISLNK(mode):
                     waiting.append(Path(os.path.realpath(path)))
                 elif stat.S_ISDIR(mode) or stat.S_ISREG(mode):  # opening a pipe would disturb it
                     os.close(os.open(each, os.O_RDONLY))
+
+
+def _open_folder(path: Path) -> bool:
+    """Open and close a folder in one call to the server. Return False if it is a link."""
+    with ignoring(NotADirectoryError):
+        os.close(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
+        return True
+    return False
 
 
 def is_gone(path: _PATH) -> bool:
@@ -40,21 +49,6 @@ def is_gone(path: _PATH) -> bool:
         log_ignored(error)
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
-
-
-class LogFlusher:
-    """Sends the server what this host has written to logs that are still open."""
-
-    def __init__(self, paths: Iterable[_PATH]) -> None:
-        self._paths = list(paths)
-        self._due = 0.0
-
-    def flush_if_due(self) -> None:
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _SECONDS_BETWEEN_FLUSHES
-            for path in self._paths:
-                with ignoring(OSError):
-                    os.stat(path)  # NFS flushes a file to learn its time; fsync would cost more
 
 
 def file_system_time(folder: Path) -> float:

@@ -12,9 +12,10 @@ from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
 from ..protocol import code_copy, progress
 from ..protocol.job_log import say
+from ..protocol.local_writes import LogFlusher
 from ..protocol.packing import Packing
 from ..protocol.private_files import private
-from ..protocol.shared_files import LogFlusher, refresh
+from ..protocol.shared_files import refresh
 from ..protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
 from . import job_files, late_writes
 from .allocation.scratch import using_scratch

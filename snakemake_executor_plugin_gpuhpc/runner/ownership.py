@@ -15,7 +15,8 @@ from ..debug import ignoring
 from ..protocol.shared_files import refresh
 from ..protocol.task import Member, Task
 
-CHECK_SECONDS = 5
+_SECONDS_BETWEEN_CHECKS, _LONGEST_POLL_SECONDS = 5, 2.5  # a check waits for the runner's next poll
+CHECK_SECONDS = _SECONDS_BETWEEN_CHECKS + _LONGEST_POLL_SECONDS
 _HAS_ENDED, _IS_WARNED = " has ended", " is warned"
 
 
@@ -63,7 +64,8 @@ class Ownership:
         self._owned_at = time.time()  # the monotonic clock stops while a machine is suspended
 
     def check_if_due(self) -> None:
-        if time.monotonic() - self._last_check >= CHECK_SECONDS / 2:
+        since = max(time.monotonic() - self._last_check, time.time() - self._owned_at)
+        if since >= _SECONDS_BETWEEN_CHECKS:
             self.check()
 
     def note_warning(self) -> None:
@@ -78,7 +80,7 @@ class Ownership:
     def seconds_awake_as_old_copy(self) -> float | None:
         """Return how long ago this copy woke up, or None if the later copy has waited for it."""
         was_frozen = self._lost_at - self._owned_at > CHECK_SECONDS
-        return time.time() - self._lost_at + CHECK_SECONDS / 2 if was_frozen else None
+        return time.time() - self._lost_at + _LONGEST_POLL_SECONDS if was_frozen else None
 
     def disturb_owner(self) -> bool:
         """Tell the later copy not to trust its outputs. Return False if it has ended already."""

@@ -2,13 +2,14 @@
 
 import errno
 import os
+import shutil
 import time
 from types import SimpleNamespace
 
 from harness import until, with_stale_cache
 
 from snakemake_executor_plugin_gpuhpc.cli.logs import _Logs, _print
-from snakemake_executor_plugin_gpuhpc.protocol import shared_files
+from snakemake_executor_plugin_gpuhpc.protocol import local_writes, shared_files
 from snakemake_executor_plugin_gpuhpc.protocol.task import Task
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.runner.allocation.core_pool import CorePool
@@ -52,9 +53,13 @@ def test_refreshing_follows_links_and_leaves_pipes_alone(tmp_path, monkeypatch):
     (tmp_path / "loop").symlink_to("loop")
     os.mkfifo(tmp_path / "pipe")
     opened, real_open = [], os.open
-    monkeypatch.setattr(
-        os, "open", lambda path, flags: opened.append(path) or real_open(path, flags)
-    )
+
+    def record(path, flags):
+        descriptor = real_open(path, flags)
+        opened.append(path)
+        return descriptor
+
+    monkeypatch.setattr(os, "open", record)
     shared_files.refresh(tmp_path / name for name in ("link", "loop", "pipe", "no/such"))
     assert opened[-3:] == [tmp_path, tmp_path / "data", tmp_path / "data" / "file"]
 
@@ -69,13 +74,47 @@ def test_a_heartbeat_is_judged_by_the_file_systems_clock(tmp_path, monkeypatch):
     assert not elsewhere.is_alive(heartbeat)
 
 
-def test_open_logs_are_flushed_but_not_at_every_call(monkeypatch):
-    flushed = []
-    flusher = shared_files.LogFlusher(["job.log", "rule.log"])
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "stat", flushed.append)
-        flusher.flush_if_due(), flusher.flush_if_due()
-    assert flushed == ["job.log", "rule.log"]
+def test_logs_are_flushed_only_after_a_write_and_not_at_every_call(tmp_path, monkeypatch):
+    log, flushed = tmp_path / "rule.log", []
+    monkeypatch.setattr(local_writes, "_SECONDS_BEFORE_WATCHING", 0)
+    flusher = local_writes.LogFlusher([log])
+
+    def flushes(seconds):
+        flushed.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "stat", flushed.append)
+            patch.setattr(time, "monotonic", lambda: 1e9 + seconds)
+            flusher.flush_if_due()
+        return flushed == [log]
+
+    assert flushes(0) and not flushes(10)
+    for seconds in (20, 40):  # it appears, and it grows
+        log.write_text("a line")
+        assert flushes(seconds) and not flushes(seconds + 10)
+    log.write_text("another")
+    assert not flushes(51) and flushes(60)
+
+
+def test_a_write_is_noticed_in_a_new_subfolder_and_in_a_folder_made_anew(tmp_path, monkeypatch):
+    (top := tmp_path / "checkpoint").mkdir()
+    monkeypatch.setattr(local_writes, "_SECONDS_BEFORE_WATCHING", 0)
+    writes = local_writes.LocalWrites([top], ignore=lambda name: name.endswith(".log"))
+    for change in (
+        lambda: None,
+        lambda: (top / "step/rank").mkdir(parents=True),
+        lambda: (top / "step/rank/weights").write_text("1"),
+        lambda: (top / "step/rank/weights").write_text("2"),
+        lambda: shutil.rmtree(top),
+        top.mkdir,
+        (top / "weights").touch,
+    ):
+        change()
+        assert writes.since_last_call() and not writes.since_last_call()
+    (top / "train.log").write_text("a line")
+    assert not writes.since_last_call()
+    for number in range(local_writes._MOST_WATCHES):
+        (top / str(number)).mkdir()
+    assert writes.since_last_call() and writes.since_last_call()
 
 
 def cores_of_two_members(monkeypatch, cpus_of_job):

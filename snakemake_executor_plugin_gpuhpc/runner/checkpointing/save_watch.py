@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...debug import ignoring
+from ...protocol.local_writes import LocalWrites
 from ...protocol.shared_files import file_system_time
 from ..signals.late_import import psutil
 from ..signals.processes import environment_of
@@ -16,6 +17,7 @@ from .checkpoint_backup import LOG_OR_TEMPORARY, CheckpointBackup, Files
 # Slurm may signal the program itself, a moment before it signals us.
 _HEAD_START_SECONDS = 0.1
 _MIN_LOOK_SECONDS, _MAX_LOOK_SECONDS = 0.2, 2
+_MAX_SECONDS_WITHOUT_LOOK = 120  # for a write that this node's kernel does not report
 _LONGEST_PAUSE_SECONDS, _LONGEST_PAUSE_IF_WARNED = 10, 3  # between two files of one save
 _LONGEST_SAVE_SECONDS = 600  # a folder that is busy for longer is backed up as far as it is closed
 _LOG_SECONDS = 500  # a file that has then been open for so long is no part of a save
@@ -32,7 +34,7 @@ class Saves:
         self._open_since: dict[str, float] = {}
         self._in_doubt: set[str] = set()  # the files of this save that were seen open or shrunk
         self.in_doubt_at_warning: set[str] = set()
-        self._is_over = True
+        self.is_over = True
         self._is_warned = self._was_saving_at_warning = False
         self._lock = threading.Lock()
 
@@ -48,7 +50,7 @@ class Saves:
         with self._lock:
             if not self._in_doubt:
                 self._observe()
-            self._is_warned, self._was_saving_at_warning = True, not self._is_over
+            self._is_warned, self._was_saving_at_warning = True, not self.is_over
             self.in_doubt_at_warning = set(self._in_doubt)
 
     def is_whole(self, *, was_killed: bool, has_obeyed_warning: bool) -> bool:
@@ -75,11 +77,11 @@ class Saves:
         with_logs = backup.current()
         files, shrunk = backup.without_logs(with_logs), set()
         if files != self._files:
-            if self._is_over:
+            if self.is_over:
                 self._began_at, self._idle_seconds = now, now - self._changed_at
-            self._files, self._changed_at, self._is_over = files, now, False
+            self._files, self._changed_at, self.is_over = files, now, False
             shrunk = self._smaller(files)
-        if self._is_over:
+        if self.is_over:
             return None
         was_open, top = bool(self._open_since), self.folder.resolve()  # a kill also closes a file
         names = (os.path.relpath(path, top) for path in _files_being_written("w", "r+"))
@@ -92,7 +94,7 @@ class Saves:
             backup.logs.update(n for n, t in self._open_since.items() if now - t > _LOG_SECONDS)
         elif was_open or shrunk or unsettled or not self._is_still(now):
             return None
-        self._is_over, self._in_doubt, self._open_since = True, set(), {}
+        self.is_over, self._in_doubt, self._open_since = True, set(), {}
         earlier = {name: state for name, state in backup.files.items() if name in with_logs}
         settled = {n: f for n, f in with_logs.items() if n not in unsettled - backup.logs}
         self._files = backup.without_logs(earlier | settled)
@@ -117,11 +119,17 @@ class BackupThread(threading.Thread):
         self._must_stop = threading.Event()
 
     def run(self) -> None:
-        pause = _MIN_LOOK_SECONDS
+        pause, last_look = _MIN_LOOK_SECONDS, time.monotonic()
+        writes = LocalWrites([each.folder for each in self.saves], ignore=LOG_OR_TEMPORARY.search)
+        has_other_nodes = os.environ.get("SLURM_JOB_NUM_NODES", "1") != "1"
         while not self._must_stop.wait(pause):
             began = time.thread_time()
+            is_due = time.monotonic() - last_look > _MAX_SECONDS_WITHOUT_LOOK
+            if may_have_changed := has_other_nodes or writes.since_last_call() or is_due:
+                last_look = time.monotonic()
             for each in self.saves:
-                each.look()
+                if may_have_changed or not each.is_over:
+                    each.look()
             pause = min((time.monotonic() - self._since) / 100, _MAX_LOOK_SECONDS)
             for_many_files = min(10 * (time.thread_time() - began), _LONGEST_PAUSE_SECONDS)
             pause = max(pause, for_many_files, _MIN_LOOK_SECONDS)
