@@ -133,7 +133,7 @@ def _run_gpu_jobs(checks: Checks, arguments: list[str], timeout: int) -> list[Fi
     if not (jobs := one_for_each_model(checks.accepted_gpu_jobs)):
         return []
     with progress(f"Waiting up to {timeout} s for {count_of(len(jobs), 'test job')}"):
-        return run_gpu_jobs(checks.commands, jobs, arguments, timeout)
+        return run_gpu_jobs(jobs, arguments, timeout)
 
 
 def _self_test(

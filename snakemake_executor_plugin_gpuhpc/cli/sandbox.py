@@ -13,10 +13,10 @@ import shutil
 import signal
 import sys
 
+from ..clock import tries
 from ..errors import GpuhpcError
 from ..sandbox import Sandbox, layout_of
 from ..sandbox.foreground import ENDING_SIGNALS, KILLED_BY_SIGNAL, run_in_foreground
-from ..sandbox.programs import wait_for
 from ..site.load import load_site
 from .output import progress
 
@@ -116,12 +116,8 @@ def _preempt(job_id: str | None, seconds: int) -> int:
     sandbox = _find_sandbox(detached_only=False)
     if not sandbox.layout.preemptor:
         raise GpuhpcError("no job can be preempted: this sandbox's site has no preemptible route.")
-
-    def candidates() -> list[str]:
-        return [each for each in sandbox.preemptible_jobs() if job_id in (None, each)]
-
-    found = wait_for(candidates, seconds, pause=0.25)
-    victim = found[0] if found else job_id
+    running = (each for _ in tries(seconds, pause=0.25) for each in sandbox.preemptible_jobs())
+    victim = next((each for each in running if job_id in (None, each)), job_id)
     if victim is None:
         hint = f" after {seconds} s." if seconds else ". To wait for one, add --wait SECONDS."
         print(f"gpuhpc sandbox: no preemptible job is running{hint}", file=sys.stderr)

@@ -8,7 +8,6 @@ from ..discovery.dry_run import SampleJob
 from ..placement.candidates import matches_model
 from ..runner.environment import DEVICE_VARIABLES
 from ..site.catalogue import identify
-from ..slurm.commands import Commands
 from ..state.logs import read_tail
 from ..state.record import Phase
 from .findings import Finding
@@ -42,13 +41,13 @@ def one_for_each_model(samples: Sequence[SampleJob]) -> list[SampleJob]:
 
 
 def run_gpu_jobs(
-    commands: Commands, samples: Sequence[SampleJob], arguments: Sequence[str], timeout: float
+    samples: Sequence[SampleJob], arguments: Sequence[str], timeout: float
 ) -> list[Finding]:
     """Submit the jobs and wait for them. Cancel those that have not ended after `timeout`."""
     by_rule = {f"gpu_{number}": sample for number, sample in enumerate(samples)}
     command = shlex.join(["bash", "-c", _SCRIPT])
     rules = {rule: (resources_of(sample), command) for rule, sample in by_rule.items()}
-    with running(rules, [*arguments, *_ARGUMENTS], commands) as workflow:
+    with running(rules, [*arguments, *_ARGUMENTS]) as workflow:
         workflow.wait_for(workflow.has_ended, timeout)
         return [_result(workflow, rule, sample) for rule, sample in by_rule.items()]
 

@@ -60,7 +60,7 @@ class SelfTest:
         """Run Snakemake with these arguments. The timeout is for each start of the job."""
         rule = self._resources, shlex.join([sys.executable, "-m", probe.__name__])
         arguments = [*arguments, "--retries=1"]  # for a job that cannot be requeued
-        with running({"self_test": rule}, arguments, self._commands) as workflow:
+        with running({"self_test": rule}, arguments) as workflow:
             return list(self._follow(workflow, timeout))
 
     def _follow(self, workflow: Workflow, timeout: float) -> Iterator[Finding]:

@@ -4,20 +4,19 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..clock import tries
 from ..debug import ignoring
+from ..errors import BackendError
 from ..protocol.shared_files import refresh
 from ..protocol.workspace import Workspace
-from ..scheduling.backends import open_backend
+from ..scheduling.backends import Backend, open_backend
 from ..scheduling.cancel import cancel_records
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.squeue import query_queue
 from ..state.journal import read_entries, read_journal_files
 from ..state.logs import read_tail
 from ..state.record import IN_SLURM, Record
@@ -25,6 +24,7 @@ from ..state.record import IN_SLURM, Record
 _PAUSE_SECONDS = 0.1
 _SECONDS_TO_START = 120
 _SECONDS_TO_STOP = 30
+_COMMAND_SECONDS = 60
 _QUOTED_CHARACTERS = 600
 _LOG = "snakemake.log"
 _RULE = """\
@@ -38,16 +38,16 @@ rule {name}:
 class Workflow(NamedTuple):
     folder: Path
     snakemake: "subprocess.Popen[bytes]"
-    commands: Commands
+    backend: Backend
 
     def has_ended(self) -> bool:
         return self.snakemake.poll() is not None
 
     def wait_for(self, condition: Callable[[], object], seconds: float) -> bool:
         """Wait until the condition holds, Snakemake ends or the time is up."""
-        deadline = time.monotonic() + seconds
-        while not self.has_ended() and time.monotonic() < deadline and not condition():
-            time.sleep(_PAUSE_SECONDS)
+        for _ in tries(seconds, pause=_PAUSE_SECONDS):
+            if self.has_ended() or condition():
+                break
         return bool(condition())
 
     def has(self, name: str) -> bool:
@@ -66,8 +66,8 @@ class Workflow(NamedTuple):
         """Ask Slurm for the job's state, since the journal's is as old as the latest poll."""
         if not (record and record.submissions):
             return "not submitted"
-        with ignoring(SlurmError):
-            for row in query_queue(self.commands, record.allocation.cluster):
+        with ignoring(BackendError):
+            for row in self.backend.queue(record.allocation.cluster):
                 if record.allocation.token in row.label:
                     return f"{row.state} ({row.reason})" if row.reason else row.state
         return "not shown by squeue"
@@ -75,11 +75,10 @@ class Workflow(NamedTuple):
 
 @contextmanager
 def running(
-    rules: Mapping[str, tuple[Mapping[str, object], str]],
-    arguments: Sequence[str],
-    commands: Commands,
+    rules: Mapping[str, tuple[Mapping[str, object], str]], arguments: Sequence[str]
 ) -> Iterator[Workflow]:
     """Run rules, given by name with their resources and command. Cancel their jobs at the end."""
+    backend = open_backend(_COMMAND_SECONDS)
     # The folder is not in /tmp, which the nodes do not share with this host.
     with tempfile.TemporaryDirectory(
         prefix="gpuhpc-doctor-", dir=Path.cwd(), ignore_cleanup_errors=True
@@ -103,7 +102,7 @@ def running(
                 start_new_session=True,  # a second Ctrl-C would cut its scancel short
                 preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
             )
-        workflow = Workflow(folder, snakemake, commands)
+        workflow = Workflow(folder, snakemake, backend)
         try:
             # The time that Snakemake takes to start does not count as the jobs' wait.
             workflow.wait_for(workflow.records, _SECONDS_TO_START)
@@ -115,9 +114,4 @@ def running(
             snakemake.kill()
             snakemake.wait()
             left = [record for record in workflow.records() if record.phase in IN_SLURM]
-            cancel_records(
-                Workspace.of(folder),
-                open_backend(commands.timeout),
-                left,
-                {record.id for record in left},
-            )
+            cancel_records(Workspace.of(folder), backend, left, {record.id for record in left})

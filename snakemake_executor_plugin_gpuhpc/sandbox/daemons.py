@@ -8,11 +8,12 @@ import signal
 from collections.abc import Callable
 from dataclasses import replace
 
+from ..clock import tries
 from ..slurm.commands import Commands
 from . import config, loopback
 from .layout import Layout, fields_of
 from .processes import Processes
-from .programs import SandboxError, find_programs, wait_for
+from .programs import SandboxError, find_programs
 
 _START_SECONDS = 120
 _PORT_ATTEMPTS = 4
@@ -161,16 +162,15 @@ class Daemons:
         self._processes.stop(name, signal.SIGKILL)
 
     def _wait(self, name: str, is_ready: Callable[[], object]) -> None:
-        def alive_and_ready() -> object:
+        for _ in tries(_START_SECONDS, pause=0.05):
             for dead in self._must_run & self._processes.status().exit_codes.keys():
                 log = self._processes.log_tail(dead)
                 error = _PortTaken if "Address already in use" in log else SandboxError
                 raise error(f"{dead} stopped while the sandbox was starting:\n{log}")
-            return is_ready()
-
-        if not wait_for(alive_and_ready, _START_SECONDS):
-            log = self._processes.log_tail(name)
-            raise SandboxError(f"{name} was not ready within {_START_SECONDS} s:\n{log}")
+            if is_ready():
+                return
+        log = self._processes.log_tail(name)
+        raise SandboxError(f"{name} was not ready within {_START_SECONDS} s:\n{log}")
 
     def _output(self, *argv: str) -> str:
         return self._commands.run(argv).stdout

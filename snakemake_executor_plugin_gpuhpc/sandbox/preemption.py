@@ -11,11 +11,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from ..clock import tries
 from ..slurm.hostlist import expand_names
 from ..slurm.scontrol import parse_partitions
 from .layout import fields_of
 from .processes import Processes
-from .programs import SandboxError, wait_for
+from .programs import SandboxError
 from .reservation import give_license, reserve_core
 from .route_map import PREEMPTOR
 
@@ -123,8 +124,8 @@ class Preemptor:
         )
         script = shlex.join(salloc) + clean_up
         self.processes.start(name, ["/bin/sh", "-c", script], self.environment)
-        outcome = wait_for(lambda: self._outcome(job, name), _WAIT_SECONDS, pause=0.1)
-        return outcome or _Outcome.TIMED_OUT
+        outcomes = (self._outcome(job, name) for _ in tries(_WAIT_SECONDS, pause=0.1))
+        return next(filter(None, outcomes), _Outcome.TIMED_OUT)
 
     def _outcome(self, before: _Job, name: str) -> _Outcome | None:
         # Look at salloc first: if it has ended, squeue already shows what it did to the job.

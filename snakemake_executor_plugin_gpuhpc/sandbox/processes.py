@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from ..clock import tries
 from ..debug import ignoring
 from . import subreaper
-from .programs import SandboxError, wait_for
+from .programs import SandboxError
 
 _REPLY_SECONDS = 60
 _SHUTDOWN_SECONDS = 30
@@ -55,7 +56,7 @@ class Processes:
 
     def stop(self, name: str, signal_number: int = signal.SIGTERM) -> None:
         self._request("signal", name=name, signal=signal_number)
-        if not wait_for(lambda: name not in self.status().running, _SHUTDOWN_SECONDS):
+        if all(name in self.status().running for _ in tries(_SHUTDOWN_SECONDS, pause=0.05)):
             self.stop(name, signal.SIGKILL)
 
     def status(self) -> Status:

@@ -1,15 +1,11 @@
-"""Find the programs that a sandbox needs, and wait for them."""
+"""Find the programs that a sandbox needs."""
 
 import os
 import shutil
 import sys
-import time
-from collections.abc import Callable
-from typing import TypeVar
 
 from ..errors import GpuhpcError
 
-_T = TypeVar("_T")
 # An ordinary user's PATH lacks these.
 _DAEMON_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/libexec")
 DEBIAN_PACKAGES = {
@@ -41,13 +37,3 @@ def find_programs() -> dict[str, str]:
             f"On Debian: sudo apt-get install {packages}"
         )
     return {name: os.path.abspath(where) for name, where in found.items()}
-
-
-def wait_for(condition: Callable[[], _T | None], seconds: float, pause: float = 0.05) -> _T | None:
-    """Return the condition's first true value, or None when the time is up."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        if time.monotonic() >= deadline:
-            return None
-        time.sleep(pause)
-    return value
