@@ -84,6 +84,25 @@ def test_an_old_failure_gets_its_cause_from_its_sentence(code, cause):
     assert failed_in_the_first_release(f"ended as FAILED with exit code {code}").cause is cause
 
 
+@pytest.mark.parametrize(
+    ("state", "stored", "cause"),
+    [
+        ("FAILED", None, Cause.ERROR),
+        ("FAILED", "killed", Cause.KILLED),
+        ("OUT_OF_MEMORY", "killed", Cause.OUT_OF_MEMORY),
+        ("CANCELLED", None, Cause.CANCELLED),
+        ("PENDING", None, Cause.NEVER_STARTS),
+        ("", "refused", Cause.REFUSED),
+    ],
+)
+def test_a_failure_in_an_array_of_packs_of_format_1_keeps_its_place_and_cause(state, stored, cause):
+    sent = {"token": "t", "index": 5, "pack": 1, "pack_size": 4}
+    ending = {"phase": "failed", "end_state": state, "cause": stored}
+    record = parse_record({"id": "a", "rule": "train", "submissions": [sent], **ending})
+    assert (record.cause, record.current.name) == (cause, "t.5")
+    assert (record.allocation.key, record.allocation.tasks) == (("t", 1), 4)
+
+
 def test_an_old_refusal_is_split_into_errors_and_options():
     record = failed_in_the_first_release(
         "was not accepted by sbatch:\nno\nnever\nOptions: -p a\nbad QoS\nOptions: -p b -q c"
@@ -138,8 +157,8 @@ def test_a_site_may_still_have_the_options_that_the_first_release_allowed():
 def test_a_journal_of_the_second_release_opens_whole(tmp_path, sample, count):
     (file,) = read_journal_files(restore(SECOND / sample, tmp_path))
     written = {line["id"]: line for line in file.lines() if "id" in line}
-    read = {entry.record.id: entry.record for entry in read_entries([file])}
-    assert len(read) == count and holds(json.loads(json.dumps(read, default=vars)), written)
+    read = {entry.record.id: in_format_1(entry.record) for entry in read_entries([file])}
+    assert len(read) == count and holds(read, written)
 
 
 def test_the_task_files_and_the_packing_of_the_second_release_open_whole():
