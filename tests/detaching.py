@@ -5,8 +5,9 @@ import signal
 
 from harness import until, wait_for
 
+from snakemake_executor_plugin_gpuhpc.protocol.detached import DetachedRun
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
-from snakemake_executor_plugin_gpuhpc.state.detached import DetachedRun
+from snakemake_executor_plugin_gpuhpc.state.journal import journal_files_of
 
 # Each job notes its start, and ends when the test makes the file go.NAME.
 CHAIN = f"""
@@ -59,7 +60,7 @@ class Detached:
         self.wait_for(lambda: len(self.workflow.lines("starts")) >= count, f"{count} starts")
 
     def kill_snakemake(self):
-        os.kill(self.run.journal_files()[-1].process.pid, signal.SIGKILL)
+        os.kill(journal_files_of(self.run)[-1].process.pid, signal.SIGKILL)
 
     def own_jobs(self):
         """The ids of its own jobs that are in the queue."""

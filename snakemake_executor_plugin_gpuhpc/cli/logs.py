@@ -20,12 +20,12 @@ from typing import NamedTuple
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
+from ..protocol.job_log import earlier_rule_logs
 from ..protocol.shared_files import refresh
 from ..reporting.history import History, Job
 from ..reporting.job_names import attempts_of, find_job
 from ..reporting.status import may_run_again, status_of
 from ..reporting.terminal import plain_text
-from ..state.logs import earlier_rule_logs
 from ..units import printable
 from .output import short_path, tell
 from .status import add_directory, add_job_name, add_run_number, open_history
@@ -123,7 +123,7 @@ def _of_job(history: History, job: Job) -> _Logs:
         _Log(record.log, f"{short_path(record.log)} (attempt {record.attempt})")
         for record in records
     ]
-    for copy in (copy for record in records for copy in earlier_rule_logs(record)):
+    for copy in (copy for each in records for copy in earlier_rule_logs(each.log, each.rule_logs)):
         files.append(_Log(copy.path, f"{short_path(copy.original)} (start {copy.start})", True))
     files += [_Log(path, short_path(path)) for path in records[-1].rule_logs]
     return _Logs(files, may_run_again(attempts[-1]))

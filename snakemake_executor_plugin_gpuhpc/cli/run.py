@@ -26,6 +26,7 @@ from ..discovery.recognition import site_file
 from ..errors import GpuhpcError, RequestError
 from ..placement.job_setup import Setup
 from ..placement.place import Placement
+from ..protocol.detached import DetachedRun, Launch
 from ..protocol.workspace import Workspace, new_token
 from ..resources.request import Request
 from ..resources.values import constants
@@ -42,7 +43,6 @@ from ..snakemake_adapter.requests import RequestReader, with_defaults
 from ..snakemake_adapter.run_patches import RunPatches
 from ..snakemake_adapter.source_copies import SourceCopies
 from ..snakemake_adapter.waiting import JobsInTheWay
-from ..state.detached import DetachedRun, Launch
 from .output import progress, short_path, tell
 from .resource_pairs import read_pairs
 

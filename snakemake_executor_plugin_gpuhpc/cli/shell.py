@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ..errors import GpuhpcError
 from ..protocol.task import Task
-from ..protocol.workspace import Workspace, safe_name
+from ..protocol.workspace import SCRIPT, Workspace, safe_name
 from ..reporting.job_names import find_job, names_in
 from ..reporting.status import may_run_again, state_of
 from ..resources import values
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
         # Slurm's own interactive jobs have this kind of step, which leaves the GPUs to later steps.
         *("srun", "--interactive", "--preserve-env", *(["--pty"] if sys.stdin.isatty() else [])),
         *("env", f"{interactive.VARIABLE}={members[0]}:{task.path}"),
-        *("bash", str(task.path.with_name("job.sh"))),
+        *("bash", str(task.path.with_name(SCRIPT))),
     ]
     os.execvpe(argv[0], argv, clean_environment(os.environ))
 

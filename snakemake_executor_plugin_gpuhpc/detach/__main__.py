@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from ..state.detached import DetachedRun
+from ..protocol.detached import DetachedRun
 from .watchdog import Watchdog
 
 sys.exit(Watchdog(DetachedRun(Path(sys.argv[1]))).run(predecessor=next(iter(sys.argv[2:]), None)))

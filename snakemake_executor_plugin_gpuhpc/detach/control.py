@@ -12,6 +12,8 @@ from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..placement.job_setup import Setup
 from ..protocol import code_copy
+from ..protocol.detached import DetachedRun, End, Outcome, Watch
+from ..protocol.process import DEAD_AFTER_SECONDS, Process
 from ..protocol.workspace import Workspace
 from ..scheduling.backends.dead_ends import PendingJobs
 from ..scheduling.bash import script_lines
@@ -20,8 +22,7 @@ from ..slurm.commands import Commands, SlurmError
 from ..slurm.sbatch import Outcome as SbatchOutcome
 from ..slurm.squeue import QueueRow, query_queue
 from ..slurm.states import is_permanent_reason
-from ..state.detached import DetachedRun, End, Outcome, Watch
-from ..state.process import DEAD_AFTER_SECONDS, Process
+from ..state.journal import journal_files_of
 from .own_jobs import OwnJobs, live
 
 _PAUSE_SECONDS = 0.1
@@ -107,7 +108,7 @@ def stop(run: DetachedRun) -> bool:
         if run.launch.is_in_slurm:
             OwnJobs(run, Commands()).cancel()
     deadline = time.monotonic() + DEAD_AFTER_SECONDS
-    while _has_watchdog(run) or any(file.is_alive() for file in run.journal_files()):
+    while _has_watchdog(run) or any(file.is_alive() for file in journal_files_of(run)):
         if time.monotonic() > deadline:
             return False
         time.sleep(_PAUSE_SECONDS)

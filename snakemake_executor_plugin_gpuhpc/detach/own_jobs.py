@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..debug import ignoring
+from ..protocol.detached import DetachedRun
 from ..protocol.workspace import safe_name
 from ..slurm.commands import Commands, SlurmError, cluster_option
 from ..slurm.sacct import query_history
@@ -11,7 +12,6 @@ from ..slurm.sbatch import SbatchResult, literal_path, parse_submission
 from ..slurm.scancel import cancel_ids
 from ..slurm.squeue import QueueRow, query_queue
 from ..slurm.states import ENDED
-from ..state.detached import DetachedRun
 
 _MAIL_TYPES = "END,FAIL"
 

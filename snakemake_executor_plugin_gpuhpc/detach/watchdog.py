@@ -20,16 +20,16 @@ from typing import TypeVar
 from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..protocol import code_copy
+from ..protocol.detached import DetachedRun, End, Outcome
 from ..protocol.job_log import say
 from ..protocol.local_writes import LogFlusher
+from ..protocol.process import HEARTBEAT_SECONDS, Process
 from ..protocol.shared_files import is_gone
 from ..runner.environment import restart_count
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.squeue import QueueRow
-from ..state.detached import DetachedRun, End, Outcome
-from ..state.journal import journal_paths
+from ..state.journal import journal_files_of, journal_paths
 from ..state.journal_writer import close_for_dead_writer
-from ..state.process import HEARTBEAT_SECONDS, Process
 from .own_jobs import OwnJobs, ended
 
 T = TypeVar("T")
@@ -106,7 +106,7 @@ class Watchdog:
         if predecessor and self._jobs.was_cancelled(predecessor, ended(rows)):
             return _cancelled_in_slurm(predecessor)
         self._queue_successor(lambda: rows)
-        self._wait(lambda: not any(file.is_alive() for file in self._run.journal_files()))
+        self._wait(lambda: not any(file.is_alive() for file in journal_files_of(self._run)))
         while not self._must_stop():
             if self._count_bad_starts() == MOST_BAD_STARTS:
                 return End(
@@ -168,7 +168,7 @@ class Watchdog:
         """Judge the last start: it is bad if it soon crashed, or if it had no job to follow."""
         watch = self._watch
         if watch.started is not None:
-            files = (f for f in self._run.journal_files() if f.path.name > watch.journals_before)
+            files = (f for f in journal_files_of(self._run) if f.path.name > watch.journals_before)
             had_jobs = any("id" in line for file in files for line in file.lines())
             with ignoring(OSError):
                 self._run.waiting_file.unlink()
@@ -206,7 +206,7 @@ class Watchdog:
             process.wait()
             self._last_sign_of_life = time.time()
             with ignoring(OSError):
-                for file in self._run.journal_files():
+                for file in journal_files_of(self._run):
                     if file.process[:2] == (watch.process.host, process.pid):
                         close_for_dead_writer(file)
         return process.returncode

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from ..protocol.atomic import write_atomically
 from ..protocol.shared_files import file_system_time, refresh
 
 QUESTION, MEASURED, RESUMED = "question", "measured.json", "resumed"
@@ -37,9 +38,7 @@ def main(folder: Path) -> None:
         return
     warnings: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: warnings.append(number))
-    draft = folder / f"{MEASURED}.draft"
-    draft.write_text(json.dumps(_measure(folder, warnings)))
-    draft.rename(folder / MEASURED)
+    write_atomically({folder / MEASURED: json.dumps(_measure(folder, warnings))})
     while not warnings:
         time.sleep(_PAUSE_SECONDS)
     time.sleep(SAVE_SECONDS)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from ..clock import tries
 from ..debug import ignoring
 from ..errors import BackendError
+from ..protocol.job_log import read_tail
 from ..protocol.shared_files import refresh
 from ..protocol.workspace import Workspace
 from ..scheduling.backends import Backend, open_backend
 from ..scheduling.cancel import cancel_records
 from ..state.journal import read_entries, read_journal_files
-from ..state.logs import read_tail
 from ..state.record import IN_SLURM, Record
 
 _PAUSE_SECONDS = 0.1

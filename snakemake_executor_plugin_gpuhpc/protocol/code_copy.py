@@ -76,7 +76,7 @@ def _make(workspace: Workspace, profiles: Path | None) -> Path:
             os.utime(folder / name)  # many scratch file systems purge files that are not used
             continue
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / name, content(), 0o700 if name.startswith(BIN) else 0o600)
+        write_atomically({folder / name: content()}, 0o700 if name.startswith(BIN) else 0o600)
     return folder
 
 

@@ -1,9 +1,65 @@
-"""A job's log, to which the runner adds its own lines."""
+"""A job's log, to which the runner adds its own lines, and the copies of a rule's logs."""
+
+import glob
+import os
+import re
+import shutil
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..debug import ignoring
+from .private_files import private
+from .shared_files import refresh
+
+_TAIL_BYTES = 32_768
+_START_OF_A_RUN = re.compile(r"^gpuhpc: .* starts on .*, restart \d+$", re.MULTILINE)
+
+
+class EarlierLog(NamedTuple):
+    """A copy of a rule's `log:` file, which the job made before a new start replaced it."""
+
+    start: int  # the one that wrote it, counted from 1 over all attempts
+    original: str
+    path: str
 
 
 def say(message: str) -> None:
     """Write a line to the job's log."""
     with ignoring(OSError):
         print(f"gpuhpc: {message}", flush=True)
+
+
+def say_start(label: str, job_id: str, node: str, restart: int) -> None:
+    """Mark a start, because a requeued job appends to the same log."""
+    say(f"{label}: job {job_id} starts on {node} at {time.strftime('%F %T')}, restart {restart}")
+
+
+def last_run(log: str) -> str:
+    """Return what was written since the job last started."""
+    return _START_OF_A_RUN.split(log)[-1]
+
+
+def read_tail(path: str) -> str:
+    refresh([path])
+    with ignoring(OSError), open(path, "rb") as stream:
+        stream.seek(max(0, stream.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        return stream.read().decode(errors="replace")
+    return ""
+
+
+def keep_rule_logs(log: str, rule_logs: Sequence[str], starts: int) -> None:
+    """Copy the `log:` files of the last start, which this one replaces, for `gpuhpc logs`."""
+    for number, path in enumerate(rule_logs if starts else ()):
+        with ignoring(OSError):
+            if os.path.isfile(path):
+                shutil.copyfile(path, private(f"{log}.{starts}.{number}"))
+
+
+def earlier_rule_logs(log: str, rule_logs: Sequence[str]) -> list[EarlierLog]:
+    paths = glob.glob(f"{glob.escape(log)}.*.*") if rule_logs else ()
+    found = (re.search(r"\.(\d+)\.(\d+)$", path) for path in paths)
+    return sorted(
+        EarlierLog(int(match[1]), rule_logs[int(match[2])], match.string)
+        for match in filter(None, found)
+    )

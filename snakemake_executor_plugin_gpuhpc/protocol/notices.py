@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..debug import ignoring
+from .atomic import write_atomically
 from .workspace import Workspace
 
 FORMAT = 1
@@ -72,10 +73,9 @@ def ids_to_cancel(listing: Iterable[str]) -> set[str]:
 def write_notice(workspace: Workspace, task: str, notice: Notice) -> None:
     """Write a notice whole. It replaces the one of its kind before it, read or not."""
     path = _path(workspace, task, notice.restart, notice.kind)
-    draft, (_, _, *stored) = Path(f"{path}-draft"), notice._asdict().items()
+    _, _, *stored = notice._asdict().items()
     with ignoring(OSError):  # the run then learns of it from Slurm
-        draft.write_text(json.dumps({"format": FORMAT, **dict(stored)}))
-        draft.rename(path)
+        write_atomically({path: json.dumps({"format": FORMAT, **dict(stored)})})
 
 
 def is_unread(workspace: Workspace, task: str, restart: int, kind: NoticeType) -> bool:

@@ -65,12 +65,6 @@ def _leads_into(folder: Path, path: Path) -> bool:
     return path.resolve().is_relative_to(folder.resolve())
 
 
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.draft")
-    draft.write_text(text)
-    draft.rename(path)
-
-
 def timestamp_of(path: str, *, is_directory: bool) -> str:
     """Return the file from which Snakemake takes an output's time."""
     is_real_folder = is_directory and not os.path.islink(path)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from ..debug import ignoring
 from . import outputs
+from .atomic import write_atomically
 from .shared_files import refresh
 
 FORMAT = 1
@@ -98,7 +99,7 @@ def _begin(paths: Collection[str], updated: Collection[str]) -> None:
     for path in paths:
         if path in updated and not _restore(path):
             _back_up(path)
-        outputs.write_atomically(_record(path), json.dumps({"format": FORMAT, "output": path}))
+        write_atomically({_record(path): json.dumps({"format": FORMAT, "output": path})})
 
 
 def _back_up(path: str) -> None:

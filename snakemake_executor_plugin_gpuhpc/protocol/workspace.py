@@ -71,6 +71,10 @@ class Workspace(NamedTuple):
         return self.root / "detached"
 
     @property
+    def owners(self) -> Path:
+        return self.root / "owners"
+
+    @property
     def code(self) -> Path:
         return self.root / "code"
 
@@ -87,7 +91,7 @@ class Workspace(NamedTuple):
     def prune(self, before: float, logs: Path, in_use: Collection[str]) -> None:
         """Remove gpuhpc's old files, except those whose token or path is `in_use`."""
         old_logs = (path for path in logs.glob("*/*.log*") if _OWN_LOG.fullmatch(path.name))
-        own = (*self.root.glob("jobs/*"), *self.root.glob("owners/*"), *self.notices.glob("*"))
+        own = (*self.root.glob("jobs/*"), *self.owners.glob("*"), *self.notices.glob("*"))
         sources = () if in_use else self.root.glob("sources/*")  # any open job may need them
         ended_runs = (path.parent for path in self.detached.glob("*/end.json"))
         for path in (*own, *sources, *old_logs, *ended_runs):

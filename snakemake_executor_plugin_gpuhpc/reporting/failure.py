@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from ..protocol.job_log import last_run, read_tail
 from ..site.model import Site
 from ..state.gpu_memory import gpu_memory_remedy
-from ..state.logs import last_run, read_tail
 from ..state.record import PROGRAM_FAILED, Cause, Record
 from ..units import format_mib, format_minutes
 from .redaction import Redaction, secrets_of_site

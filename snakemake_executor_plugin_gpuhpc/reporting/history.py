@@ -14,6 +14,7 @@ from .. import clock
 from ..debug import ignoring
 from ..detach.control import Whereabouts, locate
 from ..errors import BackendError, GpuhpcError
+from ..protocol.detached import DetachedRun
 from ..protocol.workspace import Workspace
 from ..scheduling.backends import open_backend
 from ..scheduling.earlier_jobs import apply_unread_notices
@@ -23,7 +24,6 @@ from ..slurm.hostlist import expand_names
 from ..slurm.squeue import QueueRow
 from ..slurm.states import WAITING
 from ..state import lifecycle
-from ..state.detached import DetachedRun
 from ..state.gpu_models import model_name, possible_node_classes
 from ..state.journal import (
     DETACHED_RUN,

@@ -11,11 +11,12 @@ from pathlib import Path
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
 from ..protocol import code_copy, progress
-from ..protocol.job_log import say
+from ..protocol.job_log import keep_rule_logs, say, say_start
 from ..protocol.local_writes import LogFlusher
 from ..protocol.packing import Packing
 from ..protocol.private_files import private
 from ..protocol.shared_files import refresh
+from ..protocol.submission import log_link_name
 from ..protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
 from . import job_files, late_writes
 from .allocation.scratch import using_scratch
@@ -109,11 +110,10 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     folders = [Path(member.checkpoint_dir) for member in task.members]
     starts = task.earlier_starts + notices.restart
     starts = starts or int(any(map(os.listdir, folders)))  # from a run before this one
-    job_files.keep_rule_logs(task, starts)
+    keep_rule_logs(task.log, task.rule_logs, starts)
     os.environ.update(job_environment(task, starts, os.environ))
     os.environ.update(srun_environment(task, os.environ))
-    now = time.strftime("%Y-%m-%d %H:%M:%S")
-    say(f"{task.label}: job {notices.job_id} starts on {notices.node} at {now}, restart {starts}")
+    say_start(task.label, notices.job_id, notices.node, starts)
 
     started_at, start_in = time.time(), os.getcwd()
     if task.direct:
@@ -166,7 +166,7 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     elif code == 0:
         with ignoring(OSError):
             task.mark_done()
-            task.path.with_suffix(".log").unlink(missing_ok=True)  # an array's link to the log
+            (folder / log_link_name(index)).unlink(missing_ok=True)
         late_writes.keep_spares(task, ownership)
     job_files.end(task, succeeded=code == 0)
     for saves in backups.saves if code else ():

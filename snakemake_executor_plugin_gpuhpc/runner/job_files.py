@@ -1,13 +1,11 @@
 """Make a task's outputs, logs and checkpoints ready for a start, and tidy them after it."""
 
 import os
-import shutil
 from contextlib import chdir
 
 from ..debug import ignoring
 from ..protocol import outputs, progress, unfinished
 from ..protocol.job_log import say
-from ..protocol.private_files import private
 from ..protocol.task import DirectJob, Task, label_of
 from . import direct
 from .checkpointing import checkpoints
@@ -24,14 +22,6 @@ def begin(task: Task, notices: Notices) -> Task:
             unfinished.begin(member.written, member.updated)
         members = [checkpoints.begin(task, member, notices) for member in task.members]
     return task._replace(members=members)
-
-
-def keep_rule_logs(task: Task, starts: int) -> None:
-    """Copy the `log:` files of the last start, which this one replaces, for `gpuhpc logs`."""
-    for number, path in enumerate(task.rule_logs if starts else ()):
-        with ignoring(OSError):
-            if os.path.isfile(path):
-                shutil.copyfile(path, private(f"{task.log}.{starts}.{number}"))
 
 
 def conclude(task: Task, job: DirectJob, code: int, started_at: float, *, was_warned: bool) -> int:

@@ -4,7 +4,6 @@ Slurm restarts a job whose node no longer responds, but that node may still be r
 each copy writes its name into an owner file, and stops as soon as it finds another name there.
 """
 
-import hashlib
 import math
 import os
 import shutil
@@ -12,12 +11,13 @@ import time
 from pathlib import Path
 
 from ..debug import ignoring
+from ..protocol.owners import HAS_ENDED, IS_WARNED, owner_file, read_owner, write_owner
 from ..protocol.shared_files import refresh
 from ..protocol.task import Member, Task
+from ..protocol.workspace import Workspace
 
 _SECONDS_BETWEEN_CHECKS, _LONGEST_POLL_SECONDS = 5, 2.5  # a check waits for the runner's next poll
 CHECK_SECONDS = _SECONDS_BETWEEN_CHECKS + _LONGEST_POLL_SECONDS
-_HAS_ENDED, _IS_WARNED = " has ended", " is warned"
 
 
 class SupersededError(Exception):
@@ -29,19 +29,19 @@ class Ownership:
         self._task = task
         self._job, self._restart = f"{task.path.parent.name}.{task.path.stem}", restart
         self._name = f"{self._job}.{restart}"
-        self._folder = task.path.parents[2] / "owners"
-        self._files = list(map(self._owner_file, task.members))
+        self._workspace = Workspace.of_submission(task.path.parent)
+        self._files = [owner_file(self._workspace, member) for member in task.members]
         self._last_check = self._owned_at = self._lost_at = -math.inf
 
     def take(self) -> float:
         """Become the owner, and return the seconds that an earlier copy may need to notice it."""
-        earlier = set(map(_read, self._files))
+        earlier = set(map(read_owner, self._files))
         for name in earlier:
             job, _, restart = name.partition(" ")[0].rpartition(".")
             if job == self._job and restart.isdecimal() and int(restart) > self._restart:
                 raise SupersededError  # this copy was delayed, and a later one started first
         with ignoring(OSError):
-            self._folder.mkdir(exist_ok=True)
+            self._workspace.owners.mkdir(exist_ok=True)
         self._write(self._name)
         self._owned_at = time.time()
         # Slurm can reach the node of a copy that it has warned, and has killed that copy.
@@ -52,13 +52,13 @@ class Ownership:
                 if may_wake or folder.exists():
                     shutil.rmtree(folder, ignore_errors=True)
                     folder.mkdir(mode=0o700)
-        may_be_running = any(name and not name.endswith(_HAS_ENDED) for name in earlier)
+        may_be_running = any(name and not name.endswith(HAS_ENDED) for name in earlier)
         return CHECK_SECONDS + 1 if may_be_running else 0
 
     def check(self) -> None:
         """Raise SupersededError if a later copy has started. A missing file is no sign of one."""
         self._last_check = time.monotonic()
-        if not set(map(_read, self._files)) <= {"", self._name, self._name + _IS_WARNED}:
+        if not set(map(read_owner, self._files)) <= {"", self._name, self._name + IS_WARNED}:
             self._lost_at = time.time()
             raise SupersededError
         self._owned_at = time.time()  # the monotonic clock stops while a machine is suspended
@@ -69,13 +69,13 @@ class Ownership:
             self.check()
 
     def note_warning(self) -> None:
-        self._write(self._name + _IS_WARNED)
+        self._write(self._name + IS_WARNED)
 
     def release(self) -> None:
         """Record that this copy has ended, so that the next one need not wait for it."""
         with ignoring(SupersededError):
             self.check()
-            self._write(self._name + _HAS_ENDED)
+            self._write(self._name + HAS_ENDED)
 
     def seconds_awake_as_old_copy(self) -> float | None:
         """Return how long ago this copy woke up, or None if the later copy has waited for it."""
@@ -86,7 +86,7 @@ class Ownership:
         """Tell the later copy not to trust its outputs. Return False if it has ended already."""
         for file in self._files:
             file.with_suffix(".disturbed").touch()
-        return not all(_read(file).endswith(_HAS_ENDED) for file in self._files)
+        return not all(read_owner(file).endswith(HAS_ENDED) for file in self._files)
 
     def was_disturbed(self) -> bool:
         flags = [file.with_suffix(".disturbed") for file in self._files]
@@ -95,11 +95,12 @@ class Ownership:
 
     def spare_folder(self, member: Member) -> Path:
         """Return the folder for `late_writes`. It exists only if an earlier copy may wake up."""
-        return self._owner_file(member).with_suffix(".spare")
+        return owner_file(self._workspace, member).with_suffix(".spare")
 
     def record_shadow_folder(self, member: Member, folder: str) -> None:
         """Record a shadow folder, so that it can be removed if Snakemake is killed."""
-        with ignoring(OSError), self._owner_file(member).with_suffix(".shadow").open("ab") as file:
+        path = owner_file(self._workspace, member).with_suffix(".shadow")
+        with ignoring(OSError), path.open("ab") as file:
             file.write(os.fsencode(os.path.abspath(folder)) + b"\0")
 
     def clear_shadow_folders(self, *, remove: bool) -> None:
@@ -111,17 +112,6 @@ class Ownership:
                         shutil.rmtree(os.fsdecode(folder), ignore_errors=True)
                 path.unlink()
 
-    def _owner_file(self, member: Member) -> Path:
-        output = min(member.outputs, default=os.path.dirname(member.checkpoint_dir))
-        return self._folder / hashlib.sha256(os.fsencode(output)).hexdigest()[:16]
-
     def _write(self, text: str) -> None:
         for file in self._files:
-            with ignoring(OSError):
-                file.write_text(text)  # in place: NFS revalidates a known file at each open
-
-
-def _read(file: Path) -> str:
-    with ignoring(OSError):
-        return file.read_text(errors="replace")
-    return ""
+            write_owner(file, text)

@@ -9,6 +9,7 @@ from itertools import chain
 from .. import clock
 from ..errors import GpuhpcError
 from ..protocol.notices import read_notices
+from ..protocol.process import Process
 from ..protocol.versions import NEWEST_INPUT, Version, changes
 from ..protocol.workspace import Workspace
 from ..state.journal import (
@@ -21,7 +22,6 @@ from ..state.journal import (
     unfinished,
 )
 from ..state.lifecycle import apply_notice, close, is_being_cancelled
-from ..state.process import Process
 from ..state.record import CLOSED, IN_SLURM, Phase, Record
 
 KEEPS_TEMP_FILES = "notemp"  # a key in the header of a journal file

@@ -1,7 +1,6 @@
 """Write the files for one sbatch call: a small script, and a task file for each job."""
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Callable, Collection, Sequence
@@ -12,15 +11,22 @@ from ..placement.place import Placement
 from ..protocol import code_copy, progress
 from ..protocol.packing import Packing
 from ..protocol.private_files import private
+from ..protocol.submission import key_lines, log_link_name, pack_log_name
 from ..protocol.task import Member, Task
-from ..protocol.workspace import Workspace, log_path, new_record_id, safe_name, wildcard_text
+from ..protocol.workspace import (
+    SCRIPT,
+    Workspace,
+    log_path,
+    new_record_id,
+    safe_name,
+    wildcard_text,
+)
 from ..resources.request import Request
 from ..runner.budget import warn_after
 from ..slurm.sbatch import literal_path
 from ..state.record import Record
 from .bash import script_lines, with_variables
 
-_KEYS_OF_A_TASK = re.compile(r"^# Task (\d+): (.*)$", re.MULTILINE)
 _BACKSLASH = (
     "the path of the job logs has a backslash. Slurm 25.11 and newer drop it, so the logs go to "
     "another folder, or the jobs cannot start. Rename the folder that has the backslash."
@@ -77,27 +83,25 @@ class ScriptWriter:
             for member in spec.finished_members if len(record.submissions) == 1 else ():
                 progress.mark_finished(task, member, ended_at=0)
             if is_array and not packing:
-                # --output is one pattern for the whole array, so links lead to each job's own log.
-                self.workspace.task_file(token, index, "log").symlink_to(record.log)
-        script = folder / "job.sh"
+                (folder / log_link_name(index)).symlink_to(record.log)
+        script = folder / SCRIPT
         if packing:
             packing.write(folder)
             for pack in range(packing.packs):
-                private(folder / (f"pack-{pack}.log" if is_array else "pack.log"))
-        keys = "".join(
-            f"# Task {r.allocation.array_index or 0}: {' '.join(r.keys)}\n" for r, _ in batch
-        )
+                private(folder / pack_log_name(pack if is_array else None))
+        keys = key_lines((record.allocation.array_index, record.keys) for record, _ in batch)
         sent = placement.for_pack(options) if packing else options
-        text = self._script(folder, placement, sent) + keys
+        text = "\n".join([*self._script(folder, placement, sent), *keys, ""])
         private(script).write_text(text, errors="surrogateescape")
 
         name = safe_name(self.name_prefix, first.rule, wildcard_text(first.wildcards))
         others = f"+{len(batch) - 1}" if len(batch) > 1 else ""
-        output = f"{literal_path(folder)}/%a.log" if is_array else literal_path(Path(first.log))
+        output = literal_path(Path(first.log))
+        if packing or is_array:
+            name_of_log = pack_log_name if packing else log_link_name
+            output = f"{literal_path(folder)}/{name_of_log('%a' if is_array else None)}"
         if "\\" in output:
             self.warn(_BACKSLASH)
-        if packing:  # each job's step writes to the job's own log
-            output = f"{literal_path(folder)}/pack{'-%a' if is_array else ''}.log"
         return script, [
             f"--job-name={name}{others}.{token}",
             f"--output={output}",
@@ -109,11 +113,11 @@ class ScriptWriter:
     def discard(self, token: str) -> None:
         shutil.rmtree(self.workspace.submission(token), ignore_errors=True)
 
-    def _script(self, folder: Path, placement: Placement, options: Sequence[str]) -> str:
+    def _script(self, folder: Path, placement: Placement, options: Sequence[str]) -> list[str]:
         setup = placement.setup
         python = with_variables(setup.python) if setup.python else shlex.quote(self.python)
         arguments = shlex.join([*code_copy.arguments(code_copy.RUNNER, self.code), str(folder)])
-        lines = [
+        return [
             "#!/bin/bash",
             f"# Submitted with: {' '.join(shlex.join(options).split())}",
             "# The runner does what N.json beside this script says.",
@@ -123,9 +127,7 @@ class ScriptWriter:
                 f'{python} {arguments} "${{SLURM_ARRAY_TASK_ID:-0}}" "$SECONDS"',
                 setup.teardown,
             ),
-            "# Digests of each task's jobs and outputs, for when this folder's state is deleted.",
         ]
-        return "\n".join(lines) + "\n"
 
     def _task(
         self, record: Record, spec: JobSpec, placement: Placement, options: Sequence[str]
@@ -167,11 +169,3 @@ def _create_log(record: Record) -> None:
         logs = Path(record.log).parents[1]
         record.log = str(log_path(logs, record.rule, record.wildcards, new_record_id()))
     private(record.log)
-
-
-def keys_in_script(script: str) -> dict[int, list[str]]:
-    """Return each task's `Record.keys`. A script of the first release has none."""
-    found: dict[int, list[str]] = {}
-    for index, keys in _KEYS_OF_A_TASK.findall(script):  # a pack has a line for each of its jobs
-        found.setdefault(int(index), []).extend(keys.split())
-    return found

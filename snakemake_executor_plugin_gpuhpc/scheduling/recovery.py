@@ -6,7 +6,6 @@ record. If that is gone too, Slurm's own copy of the script still says which out
 
 import json
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
@@ -17,8 +16,9 @@ from .. import clock
 from ..debug import ignoring, log_ignored
 from ..errors import BackendError, GpuhpcError
 from ..protocol.notices import read_notices
+from ..protocol.submission import SCRIPT_PATH, keys_in_script
 from ..protocol.task import read_task_file
-from ..protocol.workspace import TOKEN, Workspace, new_record_id
+from ..protocol.workspace import Workspace, new_record_id
 from ..slurm.squeue import QueueRow
 from ..slurm.states import ENDED, WAITING
 from ..state import lifecycle
@@ -34,10 +34,8 @@ from ..state.journal_writer import JournalWriter
 from ..state.record import Allocation, Phase, Record, Submission
 from .backends import Backend
 from .cancel import remove_task_file, tasks_in
-from .job_script import keys_in_script
 from .poller import array_index
 
-_SCRIPT = re.compile(rf"(.*)/\.snakemake/gpuhpc/jobs/({TOKEN.pattern})/job\.sh")
 _INTERVALS_TO_WAIT = 10
 Queues = Mapping[str | None, Iterable[QueueRow]]  # by cluster
 
@@ -169,7 +167,7 @@ def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Alloc
 
     for cluster, rows in queues.items():
         for row in rows:
-            match = _SCRIPT.fullmatch(row.script)
+            match = SCRIPT_PATH.fullmatch(row.script)
             if match and is_this_folder(match[1]):
                 allocation = Allocation(
                     match[2], array_index(row), clock.now(), row.job_id, cluster

@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from ..errors import SiteError
+from ..protocol.atomic import write_atomically
 from .document import read_document
 from .load import SITE_FILE, profiles_dir, shipped_sites
 
@@ -82,12 +83,4 @@ def refuse_overwriting(folder: Path, *, force: bool) -> None:
 def write_profile(folder: Path, files: Mapping[str, str]) -> None:
     """Write all files before replacing any, so that a full disk leaves the old profile intact."""
     folder.mkdir(parents=True, exist_ok=True)
-    drafts = {name: folder / f".{name}.{os.getpid()}" for name in files}
-    try:
-        for name, draft in drafts.items():
-            draft.write_text(files[name], encoding="utf-8")
-        for name, draft in drafts.items():
-            draft.replace(folder / name)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+    write_atomically({folder / name: text for name, text in files.items()})

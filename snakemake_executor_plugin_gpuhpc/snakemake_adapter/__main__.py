@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from ..errors import GpuhpcError
-from ..state.detached import DetachedRun
+from ..protocol.detached import DetachedRun
 from .command_line import run_snakemake
 from .hand_over import HandOver
 from .run_patches import RunPatches

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..debug import ignoring
+from ..protocol.detached import DetachedRun
 from ..snakemake_internals import patches
 from ..snakemake_internals.edits import reading_copies
 from ..snakemake_internals.fingerprint import member_key
-from ..state.detached import DetachedRun
-from ..state.journal import read_entries, read_journal_files
+from ..state.journal import journal_files_of, read_entries, read_journal_files
 from ..state.record import Phase, Record
 
 
@@ -22,7 +22,7 @@ class HandOver:
     def __init__(self, run: DetachedRun) -> None:
         self.run = run
         self.token = run.launch.token
-        first = min((file.path for file in run.journal_files()), default=None)
+        first = min((file.path for file in journal_files_of(run)), default=None)
         files = [file for file in read_journal_files(run.workspace) if first and file.path >= first]
         records = (entry.record for entry in read_entries(files))
         self.records = [record for record in records if record.detached_run == self.token]

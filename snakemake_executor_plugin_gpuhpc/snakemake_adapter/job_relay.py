@@ -13,6 +13,7 @@ from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..protocol import metadata, progress
+from ..protocol.job_log import earlier_rule_logs
 from ..protocol.notices import ids_to_cancel, list_notices
 from ..protocol.shared_files import refresh
 from ..protocol.task import Member, Task, label_of
@@ -28,7 +29,6 @@ from ..snakemake_internals import scheduler as snakemake_scheduler
 from ..snakemake_internals.fingerprint import cached_scripts, rerun_triggers
 from ..state.gpu_memory import plan_retry
 from ..state.lifecycle import cancel_by_name
-from ..state.logs import earlier_rule_logs
 from ..state.record import Phase, Record
 from . import unfinished_outputs
 from .hand_over import HandOver
@@ -161,7 +161,8 @@ class JobRelay:
         if record.phase == Phase.SUCCEEDED:
             if self.deletes_successful_logs:
                 with ignoring(OSError):
-                    for path in (record.log, *(copy.path for copy in earlier_rule_logs(record))):
+                    copies = earlier_rule_logs(record.log, record.rule_logs)
+                    for path in (record.log, *(copy.path for copy in copies)):
                         os.unlink(path)
             triggers = rerun_triggers(self.executor.workflow)
             if record is not wanted and _has_changed(record, wanted, triggers):

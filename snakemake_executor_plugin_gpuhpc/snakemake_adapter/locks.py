@@ -15,11 +15,11 @@ from snakemake.logging import logger
 from ..debug import ignoring
 from ..detach.control import Whereabouts, active_runs
 from ..errors import GpuhpcError
+from ..protocol.detached import DetachedRun, Files
+from ..protocol.process import Process
 from ..protocol.workspace import Workspace
 from ..snakemake_internals.persistence import names_locked_in_database
-from ..state.detached import DetachedRun, Files
 from ..state.journal import JournalFile, read_journal_files
-from ..state.process import Process
 from .restart import all_input_keys, all_output_keys
 
 _PREFIX = "locked by gpuhpc: "

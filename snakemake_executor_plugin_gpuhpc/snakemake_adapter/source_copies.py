@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 
 from ..errors import GpuhpcError
+from ..protocol.atomic import write_atomically
 from ..snakemake_internals.edits import config_copy
 from ..snakemake_internals.fingerprint import cached_scripts
 
@@ -44,6 +45,4 @@ class SourceCopies:
 def _write_once(path: Path, content: bytes) -> None:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name("draft.tmp")  # so that a full disk leaves no part of a file
-        draft.write_bytes(content)
-        draft.rename(path)
+        write_atomically({path: content})

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from ..placement.candidates import normalize
 from ..placement.constraints import Allocation, fitting_allocations
+from ..protocol.job_log import last_run, read_tail
 from ..resources.request import Request
 from ..site.model import NodeClass, Site
 from ..units import exact_size, format_mib, parse_mib
 from .gpu_models import allocations_with_gpu_memory, gpu_memory_of, models_of, possible_node_classes
-from .logs import last_run, read_tail
 from .record import PROGRAM_FAILED, Record, Run
 
 # A bare "out of memory" is no proof: Slurm prints it for RAM, and TensorFlow when it can go on.

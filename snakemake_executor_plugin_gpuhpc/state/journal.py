@@ -16,9 +16,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..debug import ignoring, log_ignored
 from ..errors import GpuhpcError
+from ..protocol.detached import DetachedRun
+from ..protocol.process import Process
 from ..protocol.workspace import TOKEN, Workspace
 from .migration import migrate
-from .process import Process
 from .record import CLOSED, IN_SLURM, Record
 
 FORMAT = 2
@@ -123,6 +124,11 @@ def read_journal_files(workspace: Workspace) -> list[JournalFile]:
             last = next(_parse_lines(stream.read().splitlines()[-1:]), {})
             files.append(JournalFile(path, header, last if "settled" in last else None))
     return files
+
+
+def journal_files_of(run: DetachedRun) -> list[JournalFile]:
+    files = read_journal_files(run.workspace)
+    return [file for file in files if file.header.get(DETACHED_RUN) == run.launch.token]
 
 
 def read_entries(files: Iterable[JournalFile]) -> list[Entry]:

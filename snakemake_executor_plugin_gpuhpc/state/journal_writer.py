@@ -14,10 +14,10 @@ from typing import Any
 from .. import clock
 from ..debug import ignoring
 from ..errors import GpuhpcError
+from ..protocol.process import DEAD_AFTER_SECONDS, HEARTBEAT_SECONDS, Process
 from ..protocol.shared_files import is_gone
 from ..protocol.workspace import Workspace, new_record_id
 from .journal import FORMAT, JournalFile, journal_paths, read_journal_files
-from .process import DEAD_AFTER_SECONDS, HEARTBEAT_SECONDS, Process
 from .record import Record
 
 _LINES_PER_WRITE = 500

@@ -6,7 +6,7 @@ import pytest
 from detaching import Detached
 from harness import LAB, until, wait_for
 
-from snakemake_executor_plugin_gpuhpc.state.detached import Files
+from snakemake_executor_plugin_gpuhpc.protocol.detached import Files
 
 WORK = f"""
     rule work:

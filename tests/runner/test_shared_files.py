@@ -10,11 +10,11 @@ from harness import until, with_stale_cache
 
 from snakemake_executor_plugin_gpuhpc.cli.logs import _Logs, _print
 from snakemake_executor_plugin_gpuhpc.protocol import local_writes, shared_files
+from snakemake_executor_plugin_gpuhpc.protocol.process import Process
 from snakemake_executor_plugin_gpuhpc.protocol.task import Task
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.runner.allocation.core_pool import CorePool
 from snakemake_executor_plugin_gpuhpc.state.journal_writer import JournalWriter
-from snakemake_executor_plugin_gpuhpc.state.process import Process
 
 
 def test_no_job_fails_for_a_file_in_a_folder_that_is_remembered_as_missing(lab):

@@ -19,9 +19,9 @@ import psutil
 import pytest
 from harness import LAB, REPO, START, Workflow, until, wait_for
 
+from snakemake_executor_plugin_gpuhpc.protocol.process import Process
 from snakemake_executor_plugin_gpuhpc.sandbox import Sandbox, layout_of
 from snakemake_executor_plugin_gpuhpc.site.load import load_site
-from snakemake_executor_plugin_gpuhpc.state.process import Process
 
 pytestmark = pytest.mark.slurm
 

@@ -11,13 +11,14 @@ import pytest
 from harness import BIN, REPO, wait_for
 from journals import in_format_1
 
+from snakemake_executor_plugin_gpuhpc.protocol.detached import DetachedRun
 from snakemake_executor_plugin_gpuhpc.protocol.notices import StopWarning, read_notices
 from snakemake_executor_plugin_gpuhpc.protocol.packing import Packing
 from snakemake_executor_plugin_gpuhpc.protocol.task import Task
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.site.model import Site
-from snakemake_executor_plugin_gpuhpc.state.detached import DetachedRun
 from snakemake_executor_plugin_gpuhpc.state.journal import (
+    journal_files_of,
     parse_record,
     read_entries,
     read_journal_files,
@@ -190,7 +191,7 @@ def test_a_detached_run_of_the_second_release_opens_whole(tmp_path):
     for name, value in ("launch", run.launch), ("watch", run.read_watch()), ("end", run.read_end()):
         written = json.loads((run.folder / f"{name}.json").read_bytes())
         assert holds({"format": 1, **asdict(value)}, written)
-    assert len(run.journal_files()) == 1
+    assert len(journal_files_of(run)) == 1
 
 
 def test_the_jobs_that_the_second_release_queued_run_and_are_followed(workflow_on):

@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 from ...debug import ignoring
 from ...protocol import outputs
+from ...protocol.atomic import write_atomically
+from ...protocol.checkpoint_files import backup_folder
 from ...protocol.job_log import say
 
 FORMAT = 1
@@ -39,7 +41,7 @@ Files = Mapping[str, FileState]  # by the path inside the checkpoint folder
 class CheckpointBackup:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._root = folder.parents[2] / "checkpoint-backups" / folder.parent.name / folder.name
+        self._root = backup_folder(folder)
         self.files: Files = {}  # those of the last whole checkpoint, with the logs at that time
         self.logs: set[str] = set()  # files that the program keeps open, whatever their names
         self.opened: set[str] = set()  # files that were seen open under their own name
@@ -80,7 +82,7 @@ class CheckpointBackup:
                 self.files, self.opened = files, self.opened.intersection(files)
                 sets = {"logs": self.logs, "opened": self.opened, "overwritten": self._overwritten}
                 text = json.dumps({"format": FORMAT, "files": files, **sets}, default=list)
-                outputs.write_atomically(self._root / "index.json", text)
+                write_atomically({self._root / "index.json": text})
             needed = {state.name for state in self.files.values()}
             for name in set(os.listdir(self._root / "files")) - needed:
                 os.unlink(self._root / "files" / name)

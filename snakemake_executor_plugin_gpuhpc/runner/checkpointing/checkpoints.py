@@ -4,7 +4,6 @@ A job has one folder for each version of its work, all in the same parent. Next 
 a small JSON file that describes its version. All of this runs in the working directory.
 """
 
-import json
 import os
 import shlex
 import shutil
@@ -15,6 +14,16 @@ from typing import NamedTuple
 
 from ...debug import ignoring
 from ...protocol import outputs
+from ...protocol.checkpoint_files import (
+    FILES,
+    IN_USE,
+    KEEP,
+    REPLACED,
+    last_started,
+    read_version,
+    version_file,
+    write_version,
+)
 from ...protocol.shared_files import refresh
 from ...protocol.stamps import comparable, input_version, stamps_of
 from ...protocol.task import Member, Task, label_of
@@ -22,13 +31,6 @@ from ...protocol.versions import TRIGGERS, Version, changes
 from ..notices import Notices
 from .checkpoint_backup import CheckpointBackup
 from .code_files import digest_of, digests_of_code
-
-FORMAT = 1
-# The keys of a version file, beside those of `versions.Version`.
-_FILES = "files"  # the digests of the programs that the job calls
-_REPLACED = "replaced"  # a forced rerun or a benchmark repeat has taken its place
-_KEEP = "keep"
-_IN_USE = "in_use"  # the start that writes to it has not ended with a whole checkpoint
 
 
 class Choice(NamedTuple):
@@ -46,7 +48,7 @@ def begin(task: Task, member: Member, notices: Notices) -> Member:
     folder.mkdir(parents=True, exist_ok=True)
     refresh(folder.rglob("*"))  # another node may have saved here since this one last looked
     backup = CheckpointBackup(folder)
-    if _read_version(folder).get(_IN_USE) and (aside := backup.undo_unfinished_save()):
+    if read_version(folder).get(IN_USE) and (aside := backup.undo_unfinished_save()):
         has_earlier = any(folder.iterdir())
         messages.append(
             "may have been stopped in the middle of a save, so it "
@@ -55,11 +57,11 @@ def begin(task: Task, member: Member, notices: Notices) -> Member:
         )
     if (files := backup.current()) or backup.files:
         backup.update(files)
-    stored = _read_version(folder) if files else {}
-    if not stored.get(_KEEP) and _FILES in stored:  # a file that is new is the job's own
-        known = {path: each for path, each in version[_FILES].items() if path in stored[_FILES]}
-        version = {**version, _FILES: known}
-    _write_version(folder, {**version, _IN_USE: True})
+    stored = read_version(folder) if files else {}
+    if not stored.get(KEEP) and FILES in stored:  # a file that is new is the job's own
+        known = {path: each for path, each in version[FILES].items() if path in stored[FILES]}
+        version = {**version, FILES: known}
+    write_version(folder, {**version, IN_USE: True})
     for message in filter(None, messages):
         notices.tell(f"{label_of(member.rule, member.wildcards)} {message}")
     return member._replace(checkpoint_dir=str(folder))
@@ -68,16 +70,16 @@ def begin(task: Task, member: Member, notices: Notices) -> Member:
 def check_again(task: Task, member: Member, notices: Notices) -> None:
     """Set the checkpoint aside if the work has changed since `begin`, as a group's later member."""
     folder, version = Path(member.checkpoint_dir), _version_now(task, member)
-    stored = _read_version(folder)
+    stored = read_version(folder)
     if (changed := _changes(stored, version)) and any(folder.iterdir()):
         aside = _unused_name(folder, list(folder.parent.iterdir()))
-        _write_version(aside, {**stored, _IN_USE: False})
+        write_version(aside, {**stored, IN_USE: False})
         folder.rename(aside)
         folder.mkdir()
         label = label_of(member.rule, member.wildcards)
         notices.tell(f"{label} {_describe_set_aside(aside, changed)}")
     if not any(folder.iterdir()):
-        _write_version(folder, {**version, _IN_USE: True})
+        write_version(folder, {**version, IN_USE: True})
 
 
 def _version_now(task: Task, member: Member) -> Version:
@@ -88,14 +90,14 @@ def _version_now(task: Task, member: Member) -> Version:
         version |= input_version(stamps, task.max_checksum_size, upstream=[])
     own = {*member.outputs, *task.rule_logs, *(str(task.workdir / p) for p in member.updated)}
     text = f"{member.command}\n{member.source}"
-    version[_FILES] = digests_of_code(text, member.script, task.workdir, own)
+    version[FILES] = digests_of_code(text, member.script, task.workdir, own)
     return version
 
 
 def look_up(task: Task, member: Member) -> tuple[Path, list[str]]:
     """Return the folder that the member would start from, and its programs. Change nothing."""
     version = _version_now(task, member)
-    return choose(Path(member.checkpoint_dir), version).folder, list(version[_FILES])
+    return choose(Path(member.checkpoint_dir), version).folder, list(version[FILES])
 
 
 def choose(default: Path, version: Version) -> Choice:
@@ -104,11 +106,11 @@ def choose(default: Path, version: Version) -> Choice:
     If there is none, choose `default`, which is the folder that is named after the submitted work.
     """
     existing, message = _folders_latest_first(default.parent), ""
-    if kept := [folder for folder in existing if _read_version(folder).get(_KEEP)]:
-        folder = max(kept, key=lambda folder: _version_file(folder).stat().st_mtime)
+    if kept := [folder for folder in existing if read_version(folder).get(KEEP)]:
+        folder = max(kept, key=lambda folder: version_file(folder).stat().st_mtime)
         return Choice(folder, f"continues from the checkpoint that was carried over: {folder}")
     for folder in existing:
-        stored = _read_version(folder)
+        stored = read_version(folder)
         changed = _changes(stored, version)
         if not changed or (folder == default and not stored):
             return Choice(folder, message)
@@ -119,7 +121,7 @@ def choose(default: Path, version: Version) -> Choice:
 def set_all_aside(member: Member) -> None:
     """Make the job's next start a clean one."""
     for folder in _folders_latest_first(Path(member.checkpoint_dir).parent):
-        _write_version(folder, {**_read_version(folder), _REPLACED: True})
+        write_version(folder, {**read_version(folder), REPLACED: True})
 
 
 def edited_since_start(member: Member) -> list[str]:
@@ -127,15 +129,14 @@ def edited_since_start(member: Member) -> list[str]:
     parent = Path(member.checkpoint_dir).parent
     refresh([parent])
     with ignoring(OSError, ValueError):
-        latest = max(parent.glob("*.json"), key=os.path.getmtime).with_suffix("")
-        files = _read_version(latest).get(_FILES, {})
+        files = read_version(last_started(parent)).get(FILES, {})
         return [path for path in sorted(files) if digest_of(Path(path)) != files[path]]
     return []
 
 
 def keep(folder: Path) -> None:
     """Make the job's next start use this folder, even if the job has changed."""
-    _write_version(folder, {**_read_version(folder), _KEEP: True})
+    write_version(folder, {**read_version(folder), KEEP: True})
 
 
 def after_command(folder: str, member: Member, files: Collection[str]) -> None:
@@ -154,7 +155,7 @@ def after_command(folder: str, member: Member, files: Collection[str]) -> None:
 def mark_whole(folder: Path) -> None:
     """Record that the program has ended between two saves."""
     with ignoring(OSError):
-        _write_version(folder, {**_read_version(folder), _IN_USE: False})
+        write_version(folder, {**read_version(folder), IN_USE: False})
 
 
 def tidy(folder: Path, *, succeeded: bool) -> None:
@@ -165,20 +166,20 @@ def tidy(folder: Path, *, succeeded: bool) -> None:
         if folder.exists():
             folder.rmdir()
         CheckpointBackup(folder).remove(with_unfinished_saves=succeeded)
-        _version_file(folder).unlink(missing_ok=True)
+        version_file(folder).unlink(missing_ok=True)
         folder.parent.rmdir()
 
 
 def _changes(stored: Version, version: Version) -> list[str]:
     """Return a phrase for each reason why a stored checkpoint is not that of this version."""
-    before, now = stored.get(_FILES, {}), version.get(_FILES, {})
+    before, now = stored.get(FILES, {}), version.get(FILES, {})
     # A file that only one of them has may be one that the job has written.
     edited = sorted(path for path in before.keys() & now.keys() if before[path] != now[path])
     found = changes(stored, version, TRIGGERS)
     if edited:
         others = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
         found.append(f"{', '.join(edited[:3])}{others} changed")
-    if stored.get(_REPLACED):
+    if stored.get(REPLACED):
         found.append("a forced rerun or a benchmark repeat must start clean")
     return found
 
@@ -206,17 +207,3 @@ def _folders_latest_first(parent: Path) -> list[Path]:
         with ignoring(OSError):
             mtimes[entry.parent] = max(entry.lstat().st_mtime, mtimes.get(entry.parent, 0))
     return sorted(mtimes, key=mtimes.__getitem__, reverse=True)
-
-
-def _version_file(folder: Path) -> Path:
-    return folder.with_name(f"{folder.name}.json")
-
-
-def _read_version(folder: Path) -> Version:
-    with ignoring(OSError, ValueError, TypeError):
-        return dict(json.loads(_version_file(folder).read_bytes()))
-    return {}
-
-
-def _write_version(folder: Path, version: Version) -> None:
-    outputs.write_atomically(_version_file(folder), json.dumps({**version, "format": FORMAT}))

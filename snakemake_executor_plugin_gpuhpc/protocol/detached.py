@@ -16,9 +16,9 @@ from pydantic import TypeAdapter
 from .. import clock
 from ..debug import ignoring
 from ..errors import GpuhpcError
-from ..protocol.workspace import Workspace
-from .journal import DETACHED_RUN, JournalFile, read_journal_files
+from .atomic import write_atomically
 from .process import Process
+from .workspace import SCRIPT, Workspace
 
 T = TypeVar("T")
 FORMAT = 1
@@ -113,7 +113,7 @@ class DetachedRun:
 
     @property
     def script(self) -> Path:
-        return self.folder / "job.sh"
+        return self.folder / SCRIPT
 
     @property
     def log(self) -> Path:
@@ -174,15 +174,9 @@ class DetachedRun:
         if not self.read_end():
             _write(self.folder / "end.json", end)
 
-    def journal_files(self) -> list[JournalFile]:
-        files = read_journal_files(self.workspace)
-        return [file for file in files if file.header.get(DETACHED_RUN) == self.launch.token]
-
 
 def _write(path: Path, value: Any) -> None:
-    draft = path.with_suffix(f".{os.getpid()}.draft")
-    draft.write_text(json.dumps({"format": FORMAT, **asdict(value)}))
-    draft.replace(path)
+    write_atomically({path: json.dumps({"format": FORMAT, **asdict(value)})})
 
 
 def _read(path: Path, model: type[T]) -> T:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from ..debug import ignoring
-from ..protocol.shared_files import file_system_time, is_gone, refresh
+from .shared_files import file_system_time, is_gone, refresh
 
 DEAD_AFTER_SECONDS = 120  # without a heartbeat, for a process on another host
 HEARTBEAT_SECONDS = DEAD_AFTER_SECONDS // 4
