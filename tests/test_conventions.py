@@ -9,11 +9,6 @@ from harness import REPO
 from snakemake_executor_plugin_gpuhpc.snakemake_internals.names import NEEDED
 
 PACKAGE = REPO / "snakemake_executor_plugin_gpuhpc"
-STILL_TO_BE_MOVED = {
-    path
-    for name in ("allow_list", "job_relay", "detached_run", "hand_over", "output_cache", "resolve")
-    for path in PACKAGE.glob(f"snakemake_adapter/{name}.py")
-}
 # These are answers, and not failures.
 CONTROL_FLOW = {"queue.Empty", "subprocess.TimeoutExpired", "KeyboardInterrupt", "SystemExit"}
 
@@ -55,7 +50,7 @@ def private_names(path):
 
 def test_the_private_names_of_snakemake_that_are_used_are_those_that_are_checked():
     declared = {each.target.rpartition(".")[2] for each in NEEDED}
-    paths = [*PACKAGE.glob("snakemake_internals/*.py"), *STILL_TO_BE_MOVED]
+    paths = PACKAGE.glob("snakemake_internals/*.py")
     used = {name for path in paths for name in private_names(path)}
     assert used == {name for name in declared if name.startswith("_")}
 
@@ -63,4 +58,4 @@ def test_the_private_names_of_snakemake_that_are_used_are_those_that_are_checked
 def test_only_snakemake_internals_uses_them():
     """Ruff checks this too, but it does not see through getattr."""
     paths = {*PACKAGE.glob("snakemake_adapter/**/*.py"), *PACKAGE.glob("runner/**/*.py")}
-    assert not [(p.name, n) for p in paths - STILL_TO_BE_MOVED for n in private_names(p)]
+    assert not [(p.name, n) for p in paths for n in private_names(p)]

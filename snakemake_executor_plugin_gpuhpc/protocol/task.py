@@ -36,8 +36,6 @@ class Member(NamedTuple):
     rule: str
     wildcards: dict[str, str]
     checkpoint_dir: str
-    code: str  # this and `sources` are digests, which only a task with no copies needs
-    sources: str
     outputs: list[str]
     inputs: list[str]  # only in a group
     wait_for: list[str]
@@ -100,6 +98,9 @@ class DirectJob(NamedTuple):
     benchmark: str
     metadata: dict[str, dict[str, Any]]  # Snakemake's records, by file
     incomplete_markers: list[str]
+    # What the commands were computed from. If a start finds otherwise, Snakemake runs the job.
+    read_variables: dict[str, str] = {}  # digests of their values
+    read_files: dict[str, list[int | None]] = {}  # see stamps.Stamp
 
 
 class Task(NamedTuple):

@@ -18,7 +18,7 @@ from ..protocol.private_files import private
 from ..protocol.shared_files import refresh
 from ..protocol.submission import log_link_name
 from ..protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
-from . import job_files, late_writes
+from . import direct, job_files, late_writes
 from .allocation.scratch import using_scratch
 from .allocation.srun_task import srun_environment
 from .batch import Batch
@@ -116,6 +116,7 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     say_start(task.label, notices.job_id, notices.node, starts)
 
     started_at, start_in = time.time(), os.getcwd()
+    task = direct.unless_outdated(task)
     if task.direct:
         os.chdir(task.direct.workdir)
     timer = SliceTimer(began, budget.warn_after, task.slice_seconds) if budget.warn_after else None

@@ -22,12 +22,24 @@ from ..errors import GpuhpcError
 from ..protocol import metadata, outputs
 from ..protocol.job_log import say
 from ..protocol.shared_files import refresh
-from ..protocol.stamps import comparable, stamps_of
+from ..protocol.stamps import comparable, digest, stamps_of
 from ..protocol.task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Command, DirectJob, Output, Task
 from .checkpointing import checkpoints
 from .environment import for_containers, gpu_flag
 
 _SECONDS_BETWEEN_LOOKS = 0.2
+
+
+def unless_outdated(task: Task) -> Task:
+    """Leave the job to a Snakemake if its commands come from something that has changed."""
+    if job := task.direct:
+        variables, files = job.read_variables, job.read_files
+        now = {path: state for path, *state in stamps_of(files)}
+        changed = [f"${name}" for name in variables if digest(os.getenv(name)) != variables[name]]
+        if changed := changed + [path for path in files if now.get(path) != files[path]]:
+            say(f"{changed[0]} is not as it was at submission, so Snakemake evaluates the job here")
+            return task._replace(direct=None)
+    return task
 
 
 def run(task: Task, job: DirectJob) -> int:

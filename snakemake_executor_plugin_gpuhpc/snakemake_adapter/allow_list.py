@@ -3,19 +3,23 @@
 Only what is listed here runs directly, so anything that a later Snakemake adds does not.
 """
 
-import inspect
-import os
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
-from snakemake.ruleinfo import RuleInfo
 from snakemake_interface_executor_plugins.settings import SharedFSUsage
 
 from ..settings import ExecutorSettings
-from .node_variables import EVERY_RULE, node_variables
-from .output_cache import is_cached
+from ..snakemake_internals import reads
+from ..snakemake_internals.output_cache import is_cached
+from ..snakemake_internals.resolve import (
+    directives_of,
+    flags_of,
+    keeps_metadata_in_files,
+    tmpdir_of,
+    try_params,
+    uses,
+)
 from .requests import hidden_rules, remote_jobs, title_of
-from .resolve import RULE_ARGUMENTS, tmpdir_of, uses
 
 _DIRECTIVES = {
     *("func", "name", "docstring", "norun", "path_modifier", "pathvars", "shellcmd", "script"),
@@ -47,7 +51,9 @@ class AllowList:
     def __init__(self, workflow: Any, settings: ExecutorSettings) -> None:
         self._workflow = workflow
         self._settings = settings
-        self._why_rule_needs_snakemake = cache(self._check_rule)
+        self._check_rule_once = cache(self._check_rule)
+        for job in {job.rule.name: job for job in workflow.dag.needrun_jobs()}.values():
+            try_params(job)  # so that a plan knows as much as a run
 
     def check_dag(self) -> dict[str, str]:
         """Return a reason for each rule and group, by its title, if any of its jobs has one."""
@@ -64,21 +70,22 @@ class AllowList:
         if reason := self._why_rule_needs_snakemake(job.rule):
             return reason
         for path in (*job.input, *job.products()):
-            for flag, value in getattr(path, "flags", {}).items():
-                if value and flag not in _FILE_FLAGS:
-                    return f"it uses {_AS_WRITTEN.get(flag, f'{flag}()')}"
+            for flag in sorted(flags_of(path) - _FILE_FLAGS):
+                return f"it uses {_AS_WRITTEN.get(flag, f'{flag}()')}"
         return ""
+
+    def _why_rule_needs_snakemake(self, rule: Any) -> str:
+        reason = self._check_rule_once(rule)
+        for each in reads.observed.by_rule(rule):  # a function may read more at each call
+            if each.about_host and not reason:
+                reason = f"the workflow reads {each.about_host}, which may differ on the node"
+        return reason
 
     def _check_rule(self, rule: Any) -> str:
         workflow = self._workflow
         shared = workflow.storage_settings.shared_fs_usage
         script = str(rule.script or "")
-        other = [  # a directive that the rule keeps under a name that we do not know counts as set
-            name for name in vars(RuleInfo()).keys() - _DIRECTIVES if getattr(rule, name, True)
-        ]
-        other += inspect.signature(rule.run_func).parameters.keys() - RULE_ARGUMENTS
-        names = EVERY_RULE, rule.name, rule.run_func.__name__.removeprefix("__rule_")
-        variables = [self._node_variables[name] for name in names if name in self._node_variables]
+        other = directives_of(rule) - _DIRECTIVES
         reasons = {
             "--gpuhpc-no-direct-jobs is set": self._settings.no_direct_jobs,
             f"it uses {other and _AS_WRITTEN.get(min(other), f'{min(other)}:')}": other,
@@ -94,16 +101,8 @@ class AllowList:
                 rule.benchmark and workflow.output_settings.benchmark_extended
             ),
             "its tmpdir is computed on the node": tmpdir_of(rule) is None,
-            f"the Snakefile reads ${variables and variables[0]} for it on the node": variables,
+            "Snakemake read the Snakefile before it called gpuhpc": not reads.observed.is_complete,
             "its files go through a storage plugin": SharedFSUsage.INPUT_OUTPUT not in shared,
-            "metadata is not kept in files": not hasattr(workflow.persistence, "_metadata_path"),
+            "metadata is not kept in files": not keeps_metadata_in_files(workflow),
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
-
-    @cached_property
-    def _node_variables(self) -> dict[str, str]:
-        def text_of(source: Any) -> str:
-            with self._workflow.sourcecache.open(source) as file:
-                return str(file.read())
-
-        return node_variables(map(text_of, self._workflow.included), os.environ)

@@ -1,19 +1,26 @@
 """Make all starts of a detached run's Snakemake act as one Snakemake that was never stopped.
 
-Each start reads the workflow as it was at the launch. A job that has finished stays finished, even
-under --forceall, and a job that has failed stays failed.
+Each start reads the workflow as it was at the launch, or stops the run. A job that has finished
+stays finished, even under --forceall, and a job that has failed stays failed.
 """
 
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ..debug import ignoring
-from ..protocol.detached import DetachedRun
-from ..snakemake_internals import patches
+from ..errors import GpuhpcError
+from ..protocol.atomic import write_atomically
+from ..protocol.detached import FORMAT, DetachedRun
+from ..protocol.shared_files import refresh
+from ..protocol.stamps import digest, input_version, stamps_of
+from ..protocol.task import label_of
+from ..snakemake_internals import patches, reads
 from ..snakemake_internals.edits import reading_copies
-from ..snakemake_internals.fingerprint import member_key
+from ..snakemake_internals.fingerprint import files_digest, member_key
+from ..snakemake_internals.scheduler import update_with_finished_jobs
 from ..state.journal import journal_files_of, read_entries, read_journal_files
 from ..state.record import Phase, Record
 
@@ -43,8 +50,10 @@ class HandOver:
         ):
             yield
 
-    def note_up_to_date_jobs(self, dag: Any) -> None:
-        """Count the jobs that need not run now as finished, so that no later edit starts them."""
+    def begin(self, dag: Any) -> None:
+        """Refuse a workflow that is not that of the earlier starts, and note its finished jobs."""
+        self._refuse_if_changed(dag)
+        # Those that need not run now count as finished, so that no later edit starts them.
         jobs = (job for job in dag.jobs if not (dag.needrun(job) or dag.finished(job)))
         self._note(job for job in jobs if job.output and all(map(os.path.lexists, job.output)))
 
@@ -57,16 +66,28 @@ class HandOver:
                 return record
         return None
 
+    def _refuse_if_changed(self, dag: Any) -> None:
+        """Stop the run if its results would come from two versions of something with no copy."""
+        path, now, before = self.run.folder / "evaluated.json", _digests_of_workflow(dag), {}
+        refresh([path])
+        with ignoring(FileNotFoundError):
+            before = json.loads(path.read_bytes())["digests"]
+        for what, value in now.items():
+            if before.get(what, value) != value:
+                raise GpuhpcError(
+                    f"{what} has changed since this detached run began, so its results would come "
+                    "from two versions of the workflow. The run stops, and its jobs go on. Start "
+                    "it again to continue with the workflow as it is now."
+                )
+        write_atomically({path: json.dumps({"format": FORMAT, "digests": before | now})})
+
     async def _skip_finished_jobs(self, original: Any, dag: Any, *args: Any, **kwargs: Any) -> None:
         known = self._is_finished_earlier
         for job in dag.jobs if self._finished else ():
             if job not in known:
                 known[job] = member_key(job) in self._finished
         earlier = [job for job in dag.jobs if known.get(job)]
-        dag._finished.update(earlier)
-        await original(dag, *args, **kwargs)
-        # With a length of 0, Snakemake would end without its onsuccess hook.
-        dag._len = max(1, dag._len - len(earlier))
+        await update_with_finished_jobs(dag, earlier, original(dag, *args, **kwargs))
 
     async def _note_local_job(self, original: Any, persistence: Any, job: Any) -> None:
         await original(persistence, job)
@@ -76,3 +97,20 @@ class HandOver:
     def _note(self, jobs: Iterable[Any]) -> None:
         with ignoring(OSError), self.run.finished_jobs.open("a") as file:
             file.writelines(f"\n{member_key(job)}" for job in jobs)
+
+
+def _digests_of_workflow(dag: Any) -> dict[str, str]:
+    """Digest what the workflow was evaluated from, each under the name that a message gives it."""
+    digests = {
+        os.path.relpath(stamp.path): input_version([stamp], dag.max_checksum_file_size, [])["mtime"]
+        for stamp in stamps_of(reads.users_files(dag, dag.jobs))
+    }
+    settings = dag.workflow.config_settings
+    digests["the profile's config"] = digest(settings.config, settings.configfiles)
+    has_checkpoints = any(rule.is_checkpoint for rule in dag.workflow.rules)
+    for job in dag.jobs:  # these also show a folder that has grown, or a table in a database
+        # The list of a finished job may rest on a checkpoint's temporary files, or on its group.
+        is_known = dag.needrun(job) or not (has_checkpoints or job.incomplete_input_expand)
+        if is_known and (files := files_digest(job)):
+            digests[f"the list of files of {label_of(job.rule.name, job.wildcards_dict)}"] = files
+    return digests

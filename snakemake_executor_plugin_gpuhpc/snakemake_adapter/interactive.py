@@ -4,20 +4,17 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
-
-from snakemake.shell import shell
 
 from ..debug import ignoring
 from ..protocol.task import DirectJob
 from ..runner.shell.interactive import prompt_for
-from .resolve import (
-    UNSET_FOR_CONDA,
-    recorded_commands,
+from ..snakemake_internals.resolve import (
     resources_on_node,
     rule_arguments,
     secret_in,
-    variables_set_by_snakemake,
+    shell_in_software_of,
 )
 
 _INTERPRETERS = {".py": "python", ".sh": "bash", ".R": "Rscript --vanilla", ".jl": "julia"}
@@ -43,7 +40,7 @@ class ShellBuilder:
     def _shell(self, job: Any) -> list[str]:
         key = job.rule.name, job.threads, job.conda_env, job.container_img_url
         if key not in self._shells:
-            self._shells[key] = _shell_in_software_of(job)
+            self._shells[key] = shell_in_software_of(job, partial(_start_shell, job.rule.name))
         return self._shells[key]
 
 
@@ -59,17 +56,6 @@ def _command(job: Any, direct: DirectJob | None) -> str:
     return ""
 
 
-def _shell_in_software_of(job: Any) -> list[str]:
-    """Let Snakemake wrap a shell as it would wrap the job's command."""
-    arguments = rule_arguments(job) | {"is_shell": True}  # or --printshellcmds would show this
-    name = os.path.basename(job.resources.get("shell_exec") or shell.get_executable() or "sh")
-    is_python_script = str(job.rule.script).endswith(".py")
-    with recorded_commands() as started:
-        prompt = shlex.quote(prompt_for(job.rule.name))
-        # A start-up file might activate another conda environment.
-        text = f"PS1={prompt} exec {name}{' --norc' if name == 'bash' else ''}"
-        shell(text, **arguments, is_python_script=is_python_script)
-    command, environment = started[0]
-    variables = (f"{k}={value}" for k, value in variables_set_by_snakemake(environment).items())
-    unset = (f"--unset={each}" for each in UNSET_FOR_CONDA if arguments["conda_env"])
-    return ["env", *unset, *variables, name, "-c", command.text]
+def _start_shell(rule: str, shell: str) -> str:
+    # A start-up file might activate another conda environment.
+    return f"PS1={shlex.quote(prompt_for(rule))} exec {shell}{' --norc' if shell == 'bash' else ''}"

@@ -25,8 +25,10 @@ from ..runner.checkpointing import checkpoints
 from ..scheduling.job_script import JobSpec
 from ..scheduling.reattach import ReadyJob
 from ..site.model import Site
+from ..snakemake_internals import output_cache
 from ..snakemake_internals import scheduler as snakemake_scheduler
 from ..snakemake_internals.fingerprint import cached_scripts, rerun_triggers
+from ..snakemake_internals.resolve import forget_params, metadata_files
 from ..state.gpu_memory import plan_retry
 from ..state.lifecycle import cancel_by_name
 from ..state.record import Phase, Record
@@ -34,7 +36,6 @@ from . import unfinished_outputs
 from .hand_over import HandOver
 from .log import SnakemakeLog, first_few
 from .requests import RequestReader, members_of, title_of
-from .resolve import record_files
 from .task_builder import TaskBuilder
 
 _MANY_JOBS = 1000  # so many records would slow every garbage collection
@@ -60,12 +61,17 @@ class JobRelay:
         ready, settings = [], self.executor.workflow.dag_settings
         is_forced = bool(settings.forceall or settings.forcetargets or settings.forcerun)
         for job in sorted(jobs, key=lambda job: str(job.jobid).zfill(12)):
-            self.executor.run_job_pre(job)
+            for member in members_of(job):
+                forget_params(member)  # they may depend on its attempt
+            if output_cache.can_be_fetched(job):
+                output_cache.fetch(job)
+                continue
             info = SubmittedJobInfo(job)
             try:
                 wanted = self.requests.read(job)
                 placement = self.requests.place(wanted.request)[0]
                 record, task_for_cores = self.tasks.build(job, wanted)
+                self.executor.run_job_pre(job)  # not earlier, since it evaluates the params
                 task = task_for_cores(placement.cores)
             except GpuhpcError as error:
                 self._report_failure(info, f"{title_of(job)}: {error}")
@@ -104,10 +110,8 @@ class JobRelay:
 
     def after_success(self, job: Any) -> None:
         """Correct Snakemake's record of a job that was edited after it was first read."""
-        persistence = self.executor.workflow.persistence
         for each in members_of(job):
-            folder = getattr(persistence, "_metadata_path", None)
-            records = record_files(each, folder) if folder else []
+            records = metadata_files(each)
             refresh(records)  # the job has written them, and the next run needs them
             edited = [
                 name

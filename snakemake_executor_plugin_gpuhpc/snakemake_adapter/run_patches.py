@@ -12,7 +12,7 @@ from snakemake.logging import logger
 from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..protocol.workspace import Workspace
-from ..snakemake_internals import fixes, groups, patches
+from ..snakemake_internals import edits, fixes, groups, patches, reads
 from ..snakemake_internals.names import UnsupportedSnakemakeError
 from ..snakemake_internals.resource_patches import reading_resources
 from ..state.journal import read_journal_files, read_open_entries
@@ -64,9 +64,11 @@ class RunPatches(ExitStack):
     def _patch(self) -> None:
         self.enter_context(fixes.applied())
         self.enter_context(reading_resources())
+        self.enter_context(reads.observing())
         keep_groups = partial(groups.keep_submitted_groups, cache(_submitted_groups))
         for patch, wrapper in (
             (patches.API_EXIT, self._undo_at_exit),
+            (patches.EXECUTION, edits.renew_copies_of_outputs),
             (patches.EXECUTION, self._execute),
             (patches.LOCK, self._lock),
             (patches.CONFIG_COPIES, self._remember_config_file),

@@ -27,6 +27,7 @@ from ..settings import ExecutorSettings
 from ..site.load import load_site
 from ..snakemake_internals import scheduler as snakemake_scheduler
 from ..snakemake_internals.fingerprint import member_key, rerun_triggers
+from ..snakemake_internals.resolve import recording_popen
 from ..state.journal import DETACHED_RUN
 from ..units import count_of
 from . import locks, restart, temp_files, unfinished_outputs
@@ -36,7 +37,6 @@ from .log import SnakemakeLog, list_jobs
 from .preflight import check_run
 from .ready_jobs import ReadyJobs
 from .requests import RequestReader, members_of, title_of
-from .resolve import recording_popen
 from .run_patches import RunPatches
 from .task_builder import TaskBuilder
 from .waiting import JobsInTheWay, JobsInTheWayError
@@ -103,7 +103,7 @@ class Session:
         if self._backend.is_installed:
             self._recover_unrecorded_jobs(header)
         if self._hand_over:
-            self._hand_over.note_up_to_date_jobs(dag)
+            self._hand_over.begin(dag)
         supervisor = self._supervisor = build_supervisor(
             site=self._site,
             settings=settings,

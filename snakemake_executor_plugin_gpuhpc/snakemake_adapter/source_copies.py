@@ -9,6 +9,7 @@ import psutil
 
 from ..errors import GpuhpcError
 from ..protocol.atomic import write_atomically
+from ..snakemake_internals import reads
 from ..snakemake_internals.edits import config_copy
 from ..snakemake_internals.fingerprint import cached_scripts
 
@@ -34,15 +35,19 @@ class SourceCopies:
     def _copy(self) -> None:
         if not self.folder.is_dir():
             self.folder.mkdir(mode=0o700, parents=True)  # a config file may hold secrets
-            running_for = time.time() - psutil.Process().create_time()
+            # A process's start time is less exact, by up to a second.
+            seen = reads.observed
+            began = seen.began if seen.is_complete else psutil.Process().create_time()
+            running_for = time.time() - began
             self.read_at = self.read_at or self.folder.stat().st_mtime - running_for
         for name, content in self._config_files.items():
-            _write_once(config_copy(self.folder, name), content)
+            if not (copy := config_copy(self.folder, name)).exists():
+                _write(copy, content)
         for path in filter(Path.is_file, self._cache.rglob("*")):
-            _write_once(self.folder / path.relative_to(self._cache), path.read_bytes())
+            _write(self.folder / path.relative_to(self._cache), path.read_bytes())
 
 
-def _write_once(path: Path, content: bytes) -> None:
-    if not path.exists():
+def _write(path: Path, content: bytes) -> None:
+    if not path.exists() or path.read_bytes() != content:  # a job may make a script anew
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically({path: content})

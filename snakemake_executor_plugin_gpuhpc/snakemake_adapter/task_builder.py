@@ -8,11 +8,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import is_flagged
-
 from ..debug import ignoring
 from ..placement.groups import cores_of, has_ranks
-from ..protocol.stamps import digest
+from ..protocol.stamps import Stamp, digest, stamps_of
 from ..protocol.task import DirectJob, Member, Task
 from ..protocol.workspace import Workspace, log_path, new_record_id, safe_name
 from ..resources.request import Request
@@ -27,19 +25,20 @@ from ..snakemake_internals.fingerprint import (
     values_digest,
     work_digests,
 )
+from ..snakemake_internals.output_cache import cache_key
+from ..snakemake_internals.reads import has_functions
+from ..snakemake_internals.resolve import NotResolvableError, flags_of, resolve
 from ..state.record import Record
 from ..verbose import debug_log
 from .allow_list import AllowList, describe_way
 from .interactive import ShellBuilder
 from .job_arguments import shared_arguments
-from .output_cache import cache_key
 from .requests import JobRequest, global_caps, name_of, title_of
-from .resolve import NotResolvableError, resolve
 from .run_patches import RunPatches
 from .source_copies import SourceCopies
 from .unfinished_outputs import outputs_of
 
-_KEPT_WHEN_INTERRUPTED = ("update", "pipe", "service")
+_KEPT_WHEN_INTERRUPTED = {"update", "pipe", "service"}
 
 
 class TaskBuilder:
@@ -68,6 +67,8 @@ class TaskBuilder:
 
     def build(self, job: Any, wanted: JobRequest) -> tuple[Record, Callable[[int], Task]]:
         """Return the record, and a function that gives the task for a placement's cores."""
+        # These come first, so that an input that is replaced after its params are read is noticed.
+        inputs = stamps_of(job.input) if not job.is_group() and has_functions(job.rule) else []
         digests = work_digests(member for member, _ in wanted.members)
         members = [
             self._member(member, each, digests[member], cores_of(each) / cores_of(wanted.request))
@@ -123,20 +124,21 @@ class TaskBuilder:
 
         @cache
         def with_threads(threads: int) -> Task:
-            direct, jobs = self._resolve(job, threads), [each for each, _ in wanted.members]
+            direct, jobs = self._resolve(job, threads, inputs), [each for each, _ in wanted.members]
             whole = task._replace(
                 direct=direct, members=list(map(partial(self._with_shell, direct), members, jobs))
             )
-            return whole if direct else self._for_inner_snakemake(whole, job, jobs)
+            is_sure = direct and not (direct.read_variables or direct.read_files)
+            return whole if is_sure else self._for_inner_snakemake(whole, job, jobs)
 
         return record, lambda cores: with_threads(min(threads, cores))
 
-    def _resolve(self, job: Any, threads: int) -> DirectJob | None:
+    def _resolve(self, job: Any, threads: int, inputs: list[Stamp]) -> DirectJob | None:
         """Return the direct job, or None if it needs a Snakemake on the node."""
         direct = None
         if not (reason := self._allow_list.why_job_needs_snakemake(job)):
             try:
-                direct = resolve(job, threads, self._secrets)
+                direct = resolve(job, threads, self._secrets, inputs)
             except NotResolvableError as error:
                 reason = str(error)
         if (line := f"{title_of(job)} runs {describe_way(reason)}") not in self._logged:
@@ -163,7 +165,7 @@ class TaskBuilder:
         ]
         # The job has its own copies of the workflow's files, and fetches those in a storage.
         sources = str(self._workflow.sourcecache.runtime_cache_path)
-        own = (path for path in needed if not is_flagged(path, "storage_object"))
+        own = (path for path in needed if "storage_object" not in flags_of(path))
         members[0] = members[0]._replace(
             wait_for=[str(p) for p in own if not p.startswith(sources)]
         )
@@ -188,14 +190,12 @@ class TaskBuilder:
             rule=job.rule.name,
             wildcards={name: str(value) for name, value in job.wildcards_dict.items()},
             checkpoint_dir=str(checkpoints),
-            code=digests.code,
             version=digests.version,
             input_stamps=digests.input_stamps,
-            sources="",
             outputs=[
                 os.path.abspath(path)
                 for path in job.output
-                if not any(is_flagged(path, flag) for flag in _KEPT_WHEN_INTERRUPTED)
+                if not flags_of(path) & _KEPT_WHEN_INTERRUPTED
             ],
             inputs=[os.path.abspath(path) for path in job.input] if job.group else [],
             wait_for=[],

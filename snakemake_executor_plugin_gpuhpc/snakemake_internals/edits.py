@@ -6,19 +6,18 @@ as a sample table, cannot. So the job is compared with the one that was submitte
 
 import linecache
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from snakemake.sourcecache import LocalSourceFile
+
+from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..protocol.stamps import comparable, stamps_of
 from ..protocol.task import Member, Task
-from . import fingerprint, patches
-
-_opened: set[str] = set()
-_is_reading_workflow = False
+from . import fingerprint, patches, reads
 
 
 def config_copy(sources: Path, config_file: str) -> Path:
@@ -48,19 +47,39 @@ def reading_copies(sources: Path) -> Iterator[None]:
 
 @contextmanager
 def reading_submitted_workflow(task: Task) -> Iterator[None]:
-    """Give Snakemake the copies, and note which other files it opens until a job is ready."""
-    global _is_reading_workflow
+    """Give Snakemake the copies, and observe which other files the workflow reads."""
     with ExitStack() as stack:
+        stack.enter_context(reads.observing())
+        made = {path for member in task.members for path in member.outputs}
+        stack.enter_context(_renewing_copies(made.__contains__))
         if task.sources:
             stack.enter_context(reading_copies(Path(task.sources)))
-            _is_reading_workflow = True
-            sys.addaudithook(_note_opened_file)
-        else:  # an earlier release made no copies
-            stack.enter_context(patches.SOURCE_LINES.wrapped_by(_use_lines_of_copy))
         if task.workflow_cores:
             cores = property(lambda workflow: task.workflow_cores)
             stack.enter_context(patches.WORKFLOW_CORES.replaced_by(cores))
         yield
+
+
+def renew_copies_of_outputs(original: Any, workflow: Any, *args: Any, **kwargs: Any) -> Any:
+    """Execute the workflow so that a script which a job makes is run as that job has made it."""
+    with _renewing_copies(
+        lambda path: workflow.dag is not None and fingerprint.producer_of(path, workflow.dag)
+    ):
+        return original(workflow, *args, **kwargs)
+
+
+def _renewing_copies(is_made: Callable[[str], object]) -> AbstractContextManager[None]:
+    def renew(original: Any, cache: Any, source: Any) -> Any:
+        copy = original(cache, source)
+        if isinstance(source, LocalSourceFile):
+            with ignoring(FileNotFoundError):
+                # Snakemake gives a copy the time of its original, to a microsecond.
+                is_stale = abs(os.path.getmtime(copy) - os.path.getmtime(source.path)) > 1e-5
+                if is_stale and is_made(os.path.abspath(source.path)):
+                    os.unlink(copy)
+        return original(cache, source)
+
+    return patches.SOURCE_LINES.wrapped_by(renew)
 
 
 def _use_lines_of_copy(original: Any, cache: Any, source: Any) -> Any:
@@ -70,54 +89,33 @@ def _use_lines_of_copy(original: Any, cache: Any, source: Any) -> Any:
     return copy
 
 
-def _note_opened_file(event: str, arguments: tuple[Any, ...]) -> None:
-    if _is_reading_workflow and event == "open":
-        path, _, flags = arguments
-        if isinstance(path, str | Path) and flags & os.O_ACCMODE == os.O_RDONLY:
-            _opened.add(os.path.abspath(path))
-
-
 def refuse_if_changed(task: Task, member: Member, job: Any) -> None:
     """Raise if the job is not the one that was submitted.
 
     A value may also differ by design, such as a time or a variable of the node. So a different
     value counts only if the workflow has read a file that was changed after the run began.
     """
-    global _is_reading_workflow
-    _is_reading_workflow = False
     if member.files and fingerprint.files_digest(job) != member.files:
         cause = "its list of input or output files is now another one"
-    elif task.sources:
+    else:
         is_same = fingerprint.values_digest(job) == member.values
-        if is_same or not (edited := _edited_files(task, member, job.dag)):
+        if is_same or not (edited := _edited_files(task, member, job)):
             return
         names = " or ".join(map(os.path.relpath, edited[:3]))
         cause = f"{names} has changed since the run began"
-    else:
-        sources = fingerprint.sources_digest(job, fingerprint.workflow_stamps(job.dag.workflow))
-        if sources == member.sources or fingerprint.code_digest(job) == member.code:
-            return
-        cause = "the workflow has been edited since the run began"
     raise GpuhpcError(
         f"rule {member.rule} would not run as it was submitted, because {cause}.\n"
         "Run Snakemake again to submit it as it is now."
     )
 
 
-def _edited_files(task: Task, member: Member, dag: Any) -> list[str]:
+def _edited_files(task: Task, member: Member, job: Any) -> list[str]:
     """Return the user's files that the workflow has read, and that changed after the run began."""
-    inputs = comparable(stamps_of(member.input_stamps)).items()
-    as_submitted = {os.path.abspath(p) for p, stamp in inputs if member.input_stamps[p] == stamp}
-    made = (os.path.abspath(path) for job in dag.jobs for path in job.output)
-    others = (sys.prefix, sys.base_prefix, "/proc", "/sys", "/dev", *made)
-    not_the_users = tuple(f"{path}/" for path in others)
-    modules = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
-    return sorted(
-        path
-        for path in {*_opened, *filter(None, modules)} - as_submitted
-        if not f"{path}/".startswith(not_the_users)
-        and not (path.endswith(".pyc") or "/.snakemake/" in path)
-        and os.path.isfile(path)
-        # Unlike the time of modification, this cannot be set back, as by mv or rsync.
-        and max(os.stat(path).st_ctime, os.lstat(path).st_ctime) > task.read_at
-    )
+    stamps = comparable(stamps_of(member.input_stamps)).items()
+    as_submitted = {os.path.abspath(p) for p, stamp in stamps if member.input_stamps[p] == stamp}
+    files = reads.users_files(job.dag, [job]) - as_submitted
+    if not task.sources:  # the first release stored no copies
+        files.update(filter(None, (script.path for script in fingerprint.cached_scripts(job))))
+    read_at = task.read_at or task.path.stat().st_mtime
+    # Unlike the time of modification, this cannot be set back, as by mv or rsync.
+    return sorted(p for p in files if max(os.stat(p).st_ctime, os.lstat(p).st_ctime) > read_at)

@@ -10,8 +10,8 @@ import os
 import re
 import string
 import sys
-from collections.abc import Collection, Iterable, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable
+from functools import cache, lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,7 +32,6 @@ _VARYING_ARGUMENTS = {"resources", "threads", "attempt"}  # of a function in par
 
 
 class Digests(NamedTuple):
-    code: str
     work: str  # the code together with its inputs
     version: dict[str, Any]  # the same, split by rerun trigger: see versions.Version
     input_stamps: dict[str, list[int | None]]
@@ -93,19 +92,13 @@ def work_digests(jobs: Iterable[Any]) -> dict[Any, Digests]:
             stamps = _stamps(path for path in job.input if path not in made)
             upstream = sorted(map(visit, producers), key=lambda each: each.work)
             parts = _code_parts(job)
-            code = digest(*parts)
-            work = digest(code, stamps, [each.work for each in upstream])
+            work = digest(digest(*parts), stamps, [each.work for each in upstream])
             updated = {str(path) for path in job.input if is_flagged(path, "before_update")}
             watched = comparable(stamp for stamp in stamps if stamp.path not in updated)
-            digests[job] = Digests(code, work, _version(job, parts, stamps, upstream), watched)
+            digests[job] = Digests(work, _version(job, parts, stamps, upstream), watched)
         return digests[job]
 
     return {job: visit(job) for job in jobs}
-
-
-def code_digest(job: Any) -> str:
-    """Return `Digests.code` alone. A running job of the first release imports this name."""
-    return digest(*_code_parts(job))
 
 
 def _code_parts(job: Any) -> _CodeParts:
@@ -157,7 +150,7 @@ def _config_digest(rule: Any, script: Script | None = None) -> str:
 
 def files_digest(job: Any) -> str:
     """Digest the names of the job's files, as far as they are the same on every host."""
-    if any(is_flagged(path, _PLACEHOLDER) for path in job.input):
+    if job.has_queue_input() or any(is_flagged(path, _PLACEHOLDER) for path in job.input):
         return ""
     paths = (p for p in (*job.input, *job.output) if not is_flagged(p, "sourcecache_entry"))
     return digest(sorted(p.storage_object.query if p.is_storage else p for p in paths))
@@ -200,16 +193,6 @@ def _globals_digest(function: Any, folder: str) -> str:
 
 def rerun_triggers(workflow: Any) -> set[str]:
     return {trigger.item_to_choice() for trigger in workflow.rerun_triggers}
-
-
-def workflow_stamps(workflow: Any) -> Sequence[object]:
-    snakefiles = (getattr(source, "path", None) for source in workflow.included)
-    return _stamps({os.path.abspath(path) for path in (*snakefiles, *workflow.configfiles) if path})
-
-
-def sources_digest(job: Any, stamps: Sequence[object]) -> str:
-    """Digest the Snakefiles, config files and scripts, which a job with no copies reads anew."""
-    return digest(stamps, _scripts(job))
 
 
 def _producers_in_group(job: Any) -> dict[Any, Iterable[str]]:
@@ -264,22 +247,45 @@ def _values_in_command(job: Any) -> list[str]:
 
 
 def cached_scripts(job: Any) -> list[Script]:
-    """Return the job's script or notebook, as this run has first read it."""
+    """Return the job's script or notebook, as this run has first read it.
+
+    One that the job's own group makes has no digest, which would change as the group runs.
+    """
     scripts = []
     for name in map(str, filter(None, (job.rule.script, job.rule.notebook))):
         with ignoring(Exception):
             name = job.format_wildcards(name)
         script = Script(name, "", "")
-        with ignoring(Exception):  # an earlier job may have yet to write it
-            script = _cached_script(job.rule, name)
+        with ignoring(Exception):  # it may not exist yet
+            if (path := _local_path(job.rule, name)) and not _is_made_in_group(path, job):
+                script = Script(name, path, _sha256_of_copy(job.rule, name))
         scripts.append(script)
     return scripts
 
 
 @cache
-def _cached_script(rule: Any, name: str) -> Script:
+def _local_path(rule: Any, name: str) -> str:
     source = infer_source_file(name, rule.basedir)
-    if not isinstance(source, LocalSourceFile):
-        return Script(name, "", "")
-    with rule.workflow.sourcecache.open(source, "rb") as copy:
-        return Script(name, os.path.abspath(source.path), hashlib.sha256(copy.read()).hexdigest())
+    return os.path.abspath(source.path) if isinstance(source, LocalSourceFile) else ""
+
+
+@cache
+def _sha256_of_copy(rule: Any, name: str) -> str:
+    with rule.workflow.sourcecache.open(infer_source_file(name, rule.basedir), "rb") as copy:
+        return hashlib.sha256(copy.read()).hexdigest()
+
+
+def _is_made_in_group(path: str, job: Any) -> bool:
+    producer = job.group and producer_of(path, job.dag)
+    return bool(producer and producer.group == job.group)
+
+
+def producer_of(path: str, dag: Any) -> Any:
+    """Return the job that makes the file with this absolute path, if any does."""
+    return _producers(dag, len(dag.jobs)).get(path)
+
+
+@lru_cache(1)
+def _producers(dag: Any, size: int) -> dict[str, Any]:
+    """Map each file to its job. `size` changes when a DAG checkpoint adds jobs."""
+    return {os.path.abspath(path): job for job in dag.jobs for path in job.output}

@@ -84,6 +84,7 @@ NEEDED = (
     Internal(f"{_SETTINGS}._parsed_overwrite_resources", since=NEW_RESOURCES),
     Attribute(f"{SCHEDULER}._errors"),
     Internal(f"{SCHEDULER}._free_resources", "self job"),
+    Attribute(f"{SCHEDULER}._local_executor"),
     Attribute(f"{SCHEDULER}._lock"),
     Attribute(f"{SCHEDULER}._open_jobs"),
     Attribute(f"{SCHEDULER}._user_kill"),

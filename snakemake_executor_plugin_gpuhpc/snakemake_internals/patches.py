@@ -171,6 +171,18 @@ CONFIG_COPIES = Patch(
     reason="A job must get the config files as they were read on the submit host.",
     hook="Config files in Snakemake's source cache",
 )
+SNAKEFILES = Patch(
+    "snakemake.workflow:Workflow.include",
+    "self snakefile",
+    reason="A job can do without a Snakemake on the node only if we know what the Snakefile reads.",
+    hook="A call to the executor plugin before and after Snakemake runs the user's code",
+)
+RULE_FUNCTIONS = Patch(
+    "snakemake.rules:Rule.apply_input_function",
+    "self func wildcards",
+    reason="The same holds for the functions of its rules.",
+    hook="That of the one above",
+)
 READY_JOBS = Patch(
     f"{SCHEDULER}.open_jobs",
     reason="After each finished job, Snakemake goes through all ready jobs to fill one free slot. "
@@ -207,7 +219,8 @@ SOURCE_COPIES = Patch(
 SOURCE_LINES = Patch(
     "snakemake.sourcecache:SourceCache._cache",
     "self source_file",
-    reason="Snakemake runs the copy of a Snakefile, but records the code of the original.",
+    reason="Snakemake runs the copy of a Snakefile, but records the code of the original. It also "
+    "copies a script before the job that makes it has run.",
     hook="A fix in Snakemake",
 )
 WORKFLOW_CORES = Patch(

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import Awaitable
 from dataclasses import replace
 from typing import Any
 
@@ -74,3 +75,11 @@ def cancel_timers() -> None:
     for thread in threading.enumerate():
         if isinstance(thread, threading.Timer) and "JobScheduler" in repr(thread.function):
             thread.cancel()
+
+
+async def update_with_finished_jobs(dag: Any, jobs: list[Any], update: Awaitable[None]) -> None:
+    """Count these jobs as finished, while `update` decides which jobs must run."""
+    dag._finished.update(jobs)
+    await update
+    # With a length of 0, Snakemake would end without its onsuccess hook.
+    dag._len = max(1, dag._len - len(jobs))

@@ -90,7 +90,6 @@ def test_one_run_through_a_killed_job_and_a_requeue_despite_forceall_and_edits(l
         rule train:
             input: "quick"
             output: touch("model")
-            params: rate=open("rate").read()
             resources: gpu=1
             shell: "echo train >> starts; {until("go")}"
         rule last:
@@ -99,7 +98,6 @@ def test_one_run_through_a_killed_job_and_a_requeue_despite_forceall_and_edits(l
             shell: "echo last >> starts; echo {{config[word]}} old $SLURM_JOB_NAME > last"
     """
     lab.write(snakefile)
-    lab.write("1", "rate")
     run = Detached(lab, "--forceall", "--mail", "me@example.org")
     assert "the local rule prepare asks for more threads" in run.said
     assert "You can log out" in run.said and "gpuhpc logs -f" in run.said
@@ -114,7 +112,6 @@ def test_one_run_through_a_killed_job_and_a_requeue_despite_forceall_and_edits(l
             lab.write("word: new", "config.yaml")
             lab.write("raise SystemExit(1)", "write.py")
             lab.write(snakefile.replace(" old ", " new "))
-            lab.write("2", "rate")
             os.kill(run.run.read_watch().process.pid, signal.SIGKILL)  # no clean exit
             run.says("train re-attached")
             second_job = run.job_id
@@ -280,3 +277,28 @@ def test_mistakes_are_shown_at_the_terminal(lab, arguments, message):
     lab.write(CHAIN)
     said = lab.gpuhpc("run", "--detach", f"--gpuhpc-site={LAB}", *arguments, code=2)
     assert message in said.stderr and not lab.queued()
+
+
+@pytest.mark.parametrize(
+    ("samples", "changed"),
+    [
+        ("open('samples/a').read().split()", "samples/a"),
+        pytest.param("glob_wildcards('samples/{s}').s", "the list of files of all", marks=slow),
+    ],
+)
+def test_a_run_stops_if_its_samples_change_between_two_starts(lab, samples, changed):
+    lab.write("a", "samples/a")
+    lab.write(f"""
+        rule all:
+            input: expand("out.{{sample}}", sample={samples})
+        rule work:
+            output: touch("out.{{sample}}")
+            shell: "echo {{wildcards.sample}} >> starts; {until("go")}"
+    """)
+    run = Detached(lab, "--on-login-node")
+    run.has_starts(1)
+    lab.write("a b", "samples/a")
+    lab.write("", "samples/b")
+    run.kill_snakemake()
+    assert f"{changed} has changed since this detached run began" in run.finish("failed")
+    assert lab.lines("starts") == ["a"] and len(lab.queued()) == 1

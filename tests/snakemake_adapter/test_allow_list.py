@@ -2,17 +2,21 @@
 
 import json
 import subprocess
+import sys
 import textwrap
 
 import pytest
 from harness import BIN, LAB
+from snakemake import api
+from snakemake.settings.types import ResourceSettings
 
-from snakemake_executor_plugin_gpuhpc.snakemake_adapter.node_variables import node_variables
+from snakemake_executor_plugin_gpuhpc.snakemake_internals import reads
 
 RULES = {
     "plain": ('shell: "true"', None),
     "python": ('script: "a.py"', None),
     "own_tmpdir": ('resources: tmpdir="/scratch/$SLURM_JOB_ID"\nshell: "true"', None),
+    "table": ('params: lambda w: numpy.loadtxt("a.py", ndmin=1).size\nshell: "true"', None),
     "block": ("run: pass", "it uses run:"),
     "shadowed": ('shadow: "minimal"\nshell: "true"', "it uses shadow:"),
     "markdown": ('script: "a.Rmd"', "its script is not one of .py, .sh, .R, .jl"),
@@ -24,10 +28,6 @@ RULES = {
         'resources: tmpdir=lambda w: "/tmp"\nshell: "true"',
         "its tmpdir is computed on the node",
     ),
-    "job_id": (
-        'params: lambda w: os.getenv("SLURM_JOB_ID")\nshell: "true"',
-        "the Snakefile reads $SLURM_JOB_ID for it on the node",
-    ),
 }
 
 
@@ -37,7 +37,7 @@ def test_the_plan_says_which_way_each_rule_goes_and_why(tmp_path):
         f'rule {name}:\n    output: "{name}.out"\n{textwrap.indent(text, "    ")}\n'
         for name, (text, _) in RULES.items()
     )
-    head = "import os\nfrom snakemake.io import flag\n"
+    head = "import numpy\nfrom snakemake.io import flag\n"
     (tmp_path / "Snakefile").write_text(head + "".join(rules))
     for script in ("a.py", "a.Rmd"):
         (tmp_path / script).touch()
@@ -54,27 +54,97 @@ def test_the_plan_says_which_way_each_rule_goes_and_why(tmp_path):
     assert "directly" not in text
 
 
+def about_host(folder, head, value):
+    """Evaluate a workflow here, and return what keeps two rules from running directly."""
+    (folder / "Snakefile").write_text(
+        f"import os\n{head}\nrule used:\n    params: {value}\n    shell: 'true'\n"
+        "rule other:\n    shell: 'true'\n"
+    )
+    with reads.observing(), api.SnakemakeApi() as snakemake:
+        workflow = snakemake.workflow(ResourceSettings(cores=1), snakefile=folder / "Snakefile")
+        used, other = workflow._workflow.rules
+        used.expand_params({}, used.input, used.output, None)
+    return [max(each.about_host for each in reads.observed.by_rule(rule)) for rule in (used, other)]
+
+
 @pytest.mark.parametrize(
-    ("head", "body", "variable"),
+    ("expression", "what"),
     [
-        ("", "params: os.environ['SLURM_TMPDIR']", "SLURM_TMPDIR"),
-        ("A = os.getenv('SCRATCH')\nB = f'{A}/x'", "shell: 'ls {B}'", "SCRATCH"),
-        ("def f(w):\n    return A\nA = os.environ.get('TMPDIR')", "params: f", "TMPDIR"),
-        ("if x:\n    A = 1\nelse:\n    A = os.getenv('GPUHPC_SITE')", "params: A", "GPUHPC_SITE"),
-        ("config['a'] = os.getenv('SLURM_JOB_ID')", "script: 'a.py'", "SLURM_JOB_ID"),
-        ("config.update(a=os.getenv('SLURM_JOB_ID'))", "params: config", "SLURM_JOB_ID"),
-        ("A, B = 1, 'SLURM_JOB_ID' in os.environ", "params: B", "SLURM_JOB_ID"),
-        ("", "params: os.path.expandvars('$SLURM_TMPDIR/x')", "SLURM_TMPDIR"),
-        ("A = os.environ['HOME']", "params: A", None),
-        ("A = os.getenv('SLURM_JOB_ID')", "shell: 'echo $SLURM_JOB_ID'", None),
+        ("os.environ.get('SLURM_' + 'TMPDIR', '/tmp')", "$SLURM_TMPDIR"),
+        ("'SLURM_JOB_ID' in os.environ", "$SLURM_JOB_ID"),
+        ("os.getenvb(b'TMPDIR')", "$TMPDIR"),
+        ("os.path.expandvars('$GPUHPC_SITE/x')", "$GPUHPC_SITE"),
+        ("len(os.environ.copy())", "all environment variables"),
+        ("__import__('multiprocessing').cpu_count()", "os.cpu_count()"),
+        ("len(os.sched_getaffinity(0))", "os.sched_getaffinity()"),
+        ("__import__('socket').gethostname()", "the host's name"),
+        ("__import__('platform').node()", "platform.uname()"),
+        ("__import__('psutil').virtual_memory().total", "/proc/meminfo"),
+        ("os.popen('nproc').read()", "a program's output"),
+        ("shell('nproc', read=True)", "all environment variables"),
+        ("os.environ['HOME'] + open(workflow.snakefile).read()[0]", ""),
     ],
 )
-def test_a_variable_of_the_node_is_followed_to_the_rules_that_use_it(head, body, variable):
-    text = f"{head}\nrule used:\n    {body}\n\nrule other:\n    input: 'x'\n"
-    found = node_variables([text], {"HOME": "/home/me", "TMPDIR": "/tmp"})
-    assert found == ({"used": variable} if variable else {})
+def test_what_the_workflow_reads_about_its_host_is_seen(tmp_path, monkeypatch, expression, what):
+    monkeypatch.chdir(tmp_path)
+    assert about_host(tmp_path, f"VALUE = {expression}", "str(VALUE)") == [what, what]
+    assert about_host(tmp_path, "", f"lambda w: {expression}") == [what, ""]
 
 
-@pytest.mark.parametrize("head", ["shell.prefix(%s)", "os.environ['HOME'] = %s"])
-def test_a_variable_of_the_node_may_reach_every_rule(head):
-    assert node_variables([head % "os.getenv('MASTER_PORT')"], {"HOME": ""}) == {"*": "MASTER_PORT"}
+@pytest.mark.parametrize(
+    ("module", "code", "what"),
+    [
+        ("own", "os.cpu_count()", "os.cpu_count()"),
+        ("site-packages/sums", "os.cpu_count(), os.getenv('TMPDIR'), list(os.environ)", ""),
+        ("site-packages/device", "os.getenv('HIP_VISIBLE_DEVICES')", "$HIP_VISIBLE_DEVICES"),
+        ("site-packages/cupy", "", "what cupy knows about the GPUs"),
+    ],
+)
+def test_the_import_of_a_library_counts_only_for_a_jobs_own_variables_and_gpus(
+    tmp_path, monkeypatch, module, code, what
+):
+    (path := tmp_path / f"{module}.py").parent.mkdir(exist_ok=True)
+    path.write_text(f"import os\n{code}")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(path.parent)
+    try:
+        assert about_host(tmp_path, f"import {path.stem}", "1") == [what, what]
+    finally:
+        del sys.modules[path.stem]
+
+
+def test_a_thread_pool_of_pandas_does_not_count_but_its_table_is_noted(tmp_path, monkeypatch):
+    code = "def read_csv(path): return os.cpu_count() and open(path).read()"
+    head = f"exec(compile({code!r}, '/lib/site-packages/pandas/io.py', 'exec'))"
+    (tmp_path / "table").touch()
+    monkeypatch.chdir(tmp_path)
+    assert about_host(tmp_path, head, "read_csv('table')") == ["", ""]
+    assert str(tmp_path / "table") in reads.observed.by_snakefiles.files
+
+
+def test_a_job_gets_the_values_of_its_node_and_the_plan_says_so(lab):
+    lab.write("import os\ndef gpus(): return os.getenv('CUDA_VISIBLE_DEVICES', 'cpu')", "own.py")
+    lab.write("""
+        import functools, os, own
+        gpus = functools.cache(own.gpus)
+        MODE = os.environ["MODE"]
+        rule all:
+            input: "first", "second", "mode"
+        rule first:
+            output: "first"
+            params: lambda wildcards: gpus()
+            resources: gpu=1
+            shell: "echo {params} > {output}"
+        use rule first as second with:
+            output: "second"
+        rule mode:
+            output: "mode"
+            shell: "echo {MODE} > {output}"
+    """)
+    lab.environment["MODE"] = "login"
+    text = lab.run("--verbose", "--precommand=export MODE=node")
+    assert lab.read("first").isdigit() and lab.read("second").isdigit()
+    assert lab.read("mode") == "node" and "$MODE is not as it was at submission" in lab.logs()
+    why = "because the workflow reads $CUDA_VISIBLE_DEVICES, which may differ on the node"
+    for said in (text, lab.gpuhpc("plan", f"--site={LAB}", "--forceall").stdout):
+        assert (said.count(why), said.count("directly, with no Snakemake")) == (2, 1)

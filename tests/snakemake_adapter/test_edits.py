@@ -143,6 +143,60 @@ def test_a_job_that_would_differ_because_of_another_file_fails_and_names_it(lab)
     assert [lab.has(name) for name in ("value", "files", "unaffected")] == [False, False, True]
 
 
+@BOTH_WAYS
+def test_params_follow_the_attempt_and_an_input_that_is_replaced_in_the_queue(lab, way):
+    lab.write("old", "word")
+    lab.write("old", "folder/word")
+    lab.write("""
+        rule all:
+            input: "from_file", "from_folder", "retried"
+        rule from_file:
+            input: "word"
+            output: "from_file"
+            params: lambda wildcards, input: open(input[0]).read()
+            shell: "echo {params} $(cat {input}) > {output}"
+        rule from_folder:
+            input: "folder"
+            output: "from_folder"
+            params: lambda wildcards: open("folder/word").read()
+            shell: "echo {params} $(cat {input}/word) > {output}"
+        rule retried:
+            output: touch("retried")
+            retries: 1
+            resources: batch=lambda wildcards, attempt: 64 // attempt
+            params: lambda wildcards, resources: resources.batch
+            shell: "echo {params} >> batches; [ {resources.batch} = 32 ]"
+    """)
+    run = held(lab, *way, jobs=3)
+    lab.write("new", "word")
+    lab.write("new", "folder/word")
+    release(lab)
+    run.finish()
+    assert lab.read("from_file") == lab.read("from_folder") == "new new"
+    assert lab.lines("batches") == ["64", "32"]
+
+
+def test_a_script_that_a_job_makes_is_run_as_it_was_made(lab):
+    ways = {"direct": "threads: 1", "inner": "shadow: 'minimal'", "local": "localrule: True"}
+    ways["grouped"] = "group: 'team'"
+    rules = """
+        rule use_{0}:
+            input: "{0}.sh"
+            output: "{0}"
+            {1}
+            script: "{0}.sh"
+        rule make_{0}:
+            output: "{0}.sh"
+            {1}
+            shell: "echo 'echo new > {0}' > {{output}}"
+    """
+    lab.write("".join(rules.format(*each) for each in ways.items()))
+    for name in ways:
+        lab.write(f"echo old > {name}", f"{name}.sh")
+    assert "was edited" not in lab.run(*ways, "--forceall")
+    assert [lab.read(name) for name in ways] == ["new"] * 4
+
+
 def test_a_value_that_differs_by_design_is_no_edit(lab):
     lab.write("""
         import os

@@ -168,6 +168,8 @@ def test_the_task_files_and_the_packing_of_the_second_release_open_whole():
     for task in tasks:
         written = json.loads(task.path.read_bytes())
         del written["rerun_triggers"]  # a checkpoint now counts only if no trigger sees a change
+        for member in written["members"]:
+            del member["code"], member["sources"]  # only the first release's runner read them
         if direct := written["direct"]:
             assert direct.pop("watched_inputs") == list(task.members[0].input_stamps)
             written["max_checksum_size"] = direct.pop("max_checksum_size")

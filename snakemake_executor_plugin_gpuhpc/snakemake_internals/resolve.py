@@ -12,7 +12,7 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from io import StringIO
@@ -21,13 +21,18 @@ from types import SimpleNamespace
 from typing import Any
 
 from snakemake.io import get_flag_value, is_flagged
+from snakemake.ruleinfo import RuleInfo
+from snakemake.shell import shell
 
+from ..debug import ignoring
+from ..protocol.stamps import Stamp, digest, stamps_of
 from ..protocol.task import GPU_FLAG, TMPDIR, TMPDIR_VARIABLE, Command, DirectJob, Output
-from ..snakemake_internals.containers import has_apptainer
-from ..snakemake_internals.fingerprint import cached_scripts
+from . import reads
+from .containers import has_apptainer
+from .fingerprint import cached_scripts
 
 # The parameters of a rule's function that `rule_arguments` knows.
-RULE_ARGUMENTS = {
+_RULE_ARGUMENTS = {
     *("input", "output", "params", "wildcards", "threads", "resources", "log", "rule", "jobid"),
     *("conda_env", "conda_base_path", "container_img", "singularity_args", "use_singularity"),
     *("env_modules", "bench_record", "bench_iteration", "is_shell", "cleanup_scripts"),
@@ -35,7 +40,8 @@ RULE_ARGUMENTS = {
     *("runtime_paths", "__is_snakemake_rule_func"),
 }
 _TEMPORARY_SCRIPT = re.compile(r"\.snakemake/(?:scripts/tmp\w{8}|shell_tmp\.\w{8}/script)\.")
-UNSET_FOR_CONDA = ["R_LIBS", "PYTHONPATH", "PERLLIB", "PERL5LIB"]
+_THREADS = ("_NUM_THREADS", "_MAXIMUM_THREADS")
+_UNSET_FOR_CONDA = ["R_LIBS", "PYTHONPATH", "PERLLIB", "PERL5LIB"]
 _NO_FOLDER = "/proc/none"  # it has no files, and none can be made
 _this_thread = threading.local()
 
@@ -53,6 +59,28 @@ class _NodeTmpdir(str):
 
 def uses(workflow: Any, method: str) -> bool:
     return any(each.name == method for each in workflow.deployment_settings.deployment_method)
+
+
+def directives_of(rule: Any) -> set[str]:
+    """Return the rule's directives. One that it keeps under another name counts as set."""
+    unknown = inspect.signature(rule.run_func).parameters.keys() - _RULE_ARGUMENTS
+    return {name for name in vars(RuleInfo()) if getattr(rule, name, True)} | unknown
+
+
+def flags_of(path: Any) -> set[str]:
+    """Return a file's flags, such as "temp"."""
+    return {flag for flag, value in getattr(path, "flags", {}).items() if value}
+
+
+def forget_params(job: Any) -> None:
+    """Make Snakemake evaluate the job's params again, which it would not do for a retry."""
+    job._params = None
+
+
+def try_params(job: Any) -> None:
+    """Call the functions for the job's params only to observe them. Its inputs may be missing."""
+    with ignoring(Exception):
+        job.rule.expand_params(job.wildcards_dict, job.input, job.output, job)
 
 
 def tmpdir_of(rule: Any) -> str | None:
@@ -77,18 +105,20 @@ def recording_popen(command: str, **options: Any) -> Any:
     started = getattr(_this_thread, "started", None)
     if started is None:
         return subprocess.Popen(command, **options)
-    shell, output = options.get("executable"), None
+    executable, output = options.get("executable"), None
     if options["stdout"] == subprocess.PIPE:  # Snakemake asks which Python an environment has
-        output = StringIO(_output_of(command, shell))
+        output = StringIO(_output_of(command, executable))
     else:
-        started.append((Command(command, shell, _temporary_scripts(command)), options["env"]))
+        started.append((Command(command, executable, _temporary_scripts(command)), options["env"]))
     return SimpleNamespace(stdout=output, wait=lambda: 0)
 
 
 @cache
-def _output_of(command: str, shell: str | None) -> str:
-    variables = {name: v for name, v in os.environ.items() if name not in UNSET_FOR_CONDA}
-    return subprocess.check_output(command, shell=True, executable=shell, env=variables, text=True)
+def _output_of(command: str, executable: str | None) -> str:
+    variables = {name: v for name, v in os.environ.items() if name not in _UNSET_FOR_CONDA}
+    return subprocess.check_output(
+        command, shell=True, executable=executable, env=variables, text=True
+    )
 
 
 def _temporary_scripts(command: str) -> dict[str, str]:
@@ -102,14 +132,17 @@ def _temporary_scripts(command: str) -> dict[str, str]:
     return scripts
 
 
-def resolve(job: Any, threads: int, secrets: dict[str, str]) -> DirectJob:
-    """Resolve a job that `AllowList` allows. `secrets` must not get into its task file."""
+def resolve(job: Any, threads: int, secrets: dict[str, str], inputs: list[Stamp]) -> DirectJob:
+    """Resolve a job that `AllowList` allows.
+
+    `secrets` must not get into its task file. `inputs` are those that its functions may have read.
+    """
     if uses(job.dag.workflow, "APPTAINER") and job.container_img_url and not has_apptainer():
         raise NotResolvableError("Apptainer is not on this host")
     try:
         if threads != job.threads:  # the site allows fewer than the rule asks for
             job._resources = _resources_with(job, _cores=threads)
-            job._params = None
+            forget_params(job)
         direct = _direct_job(job)
     except Exception as error:  # the rule's own expressions may raise anything
         raise NotResolvableError(f"it cannot be prepared on this host ({error!r})") from None
@@ -122,7 +155,19 @@ def resolve(job: Any, threads: int, secrets: dict[str, str]) -> DirectJob:
     texts += (text for command in direct.commands for text in command.files.values())
     if name := secret_in(texts, secrets):
         raise NotResolvableError(f"it holds the value of ${name}, which may be a secret")
-    return direct
+    return _with_reads(direct, job, inputs)
+
+
+def _with_reads(direct: DirectJob, job: Any, inputs: list[Stamp]) -> DirectJob:
+    """Add what each start must find unchanged for the commands to be right."""
+    names = {name for each in reads.observed.by_rule(job.rule) for name in each.variables}
+    if folders := tuple(f"{os.path.abspath(path)}/" for path, size, _ in inputs if size is None):
+        opened = list(reads.observed.by_functions.files)
+        inputs = inputs + stamps_of(path for path in opened if path.startswith(folders))
+    return direct._replace(
+        read_variables={name: digest(os.getenv(name)) for name in names},
+        read_files={os.path.abspath(path): state for path, *state in inputs},
+    )
 
 
 def secret_in(texts: Collection[str], secrets: Mapping[str, str]) -> str | None:
@@ -147,7 +192,7 @@ def _direct_job(job: Any) -> DirectJob:
         workdir=os.getcwd(),
         commands=commands,
         variables=variables,
-        unset_variables=UNSET_FOR_CONDA if arguments["conda_env"] and blocks_paths else [],
+        unset_variables=_UNSET_FOR_CONDA if arguments["conda_env"] and blocks_paths else [],
         tmpdir=tmpdir_of(job.rule) or "",
         is_in_container=is_in_container,
         apptainer_args=workflow.deployment_settings.apptainer_args or "",
@@ -171,6 +216,18 @@ def _resources_with(job: Any, **changes: object) -> Any:
 
 def resources_on_node(job: Any) -> Any:
     return _resources_with(job, tmpdir=_NodeTmpdir(TMPDIR))
+
+
+def shell_in_software_of(job: Any, text: Callable[[str], str]) -> list[str]:
+    """Let Snakemake wrap `text(name of the shell)` as it would wrap the job's command."""
+    arguments = rule_arguments(job) | {"is_shell": True}  # or --printshellcmds would show this
+    name = os.path.basename(job.resources.get("shell_exec") or shell.get_executable() or "sh")
+    with _recorded_commands() as started:
+        shell(text(name), **arguments, is_python_script=str(job.rule.script).endswith(".py"))
+    command, environment = started[0]
+    variables = (f"{k}={value}" for k, value in _set_by_snakemake(environment).items())
+    unset = (f"--unset={each}" for each in _UNSET_FOR_CONDA if arguments["conda_env"])
+    return ["env", *unset, *variables, name, "-c", command.text]
 
 
 def rule_arguments(job: Any) -> dict[str, Any]:
@@ -206,15 +263,15 @@ def rule_arguments(job: Any) -> dict[str, Any]:
 def _record_commands(job: Any, arguments: dict[str, Any]) -> tuple[list[Command], dict[str, str]]:
     """Return one command for each repeat of a benchmark, and the variables that Snakemake sets."""
     function = job.rule.run_func
-    with recorded_commands() as started:
+    with _recorded_commands() as started:
         for iteration in range(job.benchmark_repeats or 1) if job.benchmark else [None]:
             given = arguments | {"bench_iteration": iteration}
             function(*map(given.get, inspect.signature(function).parameters))
-    return [command for command, _ in started], variables_set_by_snakemake(started[0][1])
+    return [command for command, _ in started], _set_by_snakemake(started[0][1])
 
 
 @contextmanager
-def recorded_commands() -> Iterator[list[tuple[Command, dict[str, str]]]]:
+def _recorded_commands() -> Iterator[list[tuple[Command, dict[str, str]]]]:
     """Record each command of Snakemake's `shell` with its environment, and do not start it."""
     _this_thread.started = []
     try:
@@ -223,11 +280,11 @@ def recorded_commands() -> Iterator[list[tuple[Command, dict[str, str]]]]:
         _this_thread.started = None
 
 
-def variables_set_by_snakemake(environment: Mapping[str, object]) -> dict[str, str]:
+def _set_by_snakemake(environment: Mapping[str, object]) -> dict[str, str]:
     return {
         name: str(value)
         for name, value in environment.items()
-        if value != os.environ.get(name) or re.fullmatch(r"\w+_(NUM|MAXIMUM)_THREADS", name)
+        if value != os.environ.get(name) or name.endswith(_THREADS)
     }
 
 
@@ -249,7 +306,7 @@ def _output(job: Any, path: Any) -> Output:
 def _metadata(job: Any) -> tuple[dict[str, dict[str, Any]], list[str]]:
     """Return the records that Snakemake would write after the job, and its incomplete markers."""
     real = job.dag.workflow.persistence
-    markers = record_files(job, real._incomplete_path)  # this also settles the length of names
+    markers = _record_files(job, real._incomplete_path)  # this also settles the length of names
     records = {}
 
     def write(folder: str, record: dict[str, Any], key: Any) -> None:
@@ -262,7 +319,17 @@ def _metadata(job: Any) -> tuple[dict[str, dict[str, Any]], list[str]]:
     return records, markers
 
 
-def record_files(job: Any, folder: str) -> list[str]:
+def keeps_metadata_in_files(workflow: Any) -> bool:
+    return hasattr(workflow.persistence, "_metadata_path")
+
+
+def metadata_files(job: Any) -> list[str]:
+    """Return the files with Snakemake's records of the job, unless it uses a database."""
+    folder = getattr(job.dag.workflow.persistence, "_metadata_path", None)
+    return _record_files(job, folder) if folder else []
+
+
+def _record_files(job: Any, folder: str) -> list[str]:
     """Return the file that each of the job's outputs has in this folder of Snakemake's."""
     persistence = job.dag.workflow.persistence
     key_of = getattr(persistence, "_get_key", lambda path: path)
