@@ -28,14 +28,15 @@ class Importer:
         self._installed = stored["installed"]
         self._is_compiled = stored["cache_tag"] == sys.implementation.cache_tag
         own = stored["own"] if self._is_compiled else _read(f"{folder}/{SOURCES}")["own"]
-        self._package = min(own)
+        self._package, self._first_path = min(own), [*sys.path]
         self._modules = {name: (f"{folder}/{path}", data) for name, (path, data) in own.items()}
         if stored["python"] == THIS_PYTHON:
             self._modules |= stored["standard"]
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name not in self._modules:
-            if name in _FOR_WINDOWS or name.startswith(f"{self._package}."):
+            is_hopeless = name in _FOR_WINDOWS and sys.path == self._first_path
+            if is_hopeless or name.startswith(f"{self._package}."):
                 raise ModuleNotFoundError(f"No module named {name!r}", name=name)
             return None
         path, data = self._modules[name]
