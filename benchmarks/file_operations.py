@@ -62,7 +62,8 @@ def measure(python: Path, folder: Path, settle: int, window: int) -> dict[str, l
     with Sandbox(layout_of(load_site(LAB))) as cluster:
         workflow = Workflow(folder, cluster, site, snakemake)
         workflow.write(SNAKEFILE)
-        workflow.environment.pop("PYTHONPATH", None)
+        for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+            workflow.environment.pop(name, None)
         run = workflow.start(poll=None, PATH=f"{python.parent}:{cluster.environment['PATH']}")
         job = folder / f"{run.job_id('train')}.trace"
         run.wait_for(lambda: workflow.has("started"), "the job's start")

@@ -12,10 +12,10 @@ from detaching import CHAIN, Detached
 from harness import REPO, until, wait_for
 
 from snakemake_executor_plugin_gpuhpc.protocol import code_copy
+from snakemake_executor_plugin_gpuhpc.protocol.start import PACKAGE
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 
 LAST_WITH_NO_COPY = "5920bd14bfde1bc76322473f83cee454240bb0b2"
-PACKAGE = code_copy.PACKAGE
 PROGRAM = """
     import os, pathlib, signal, sys, time
     saved = pathlib.Path(os.environ["GPUHPC_CHECKPOINT_DIR"], "saved")

@@ -25,6 +25,7 @@ from ..protocol.job_log import say
 from ..protocol.local_writes import LogFlusher
 from ..protocol.process import HEARTBEAT_SECONDS, Process
 from ..protocol.shared_files import is_gone
+from ..protocol.start import PACKAGE
 from ..runner.environment import restart_count
 from ..slurm.commands import Commands, SlurmError
 from ..slurm.squeue import QueueRow
@@ -34,7 +35,7 @@ from .own_jobs import OwnJobs, ended
 
 T = TypeVar("T")
 MOST_BAD_STARTS = 5
-_SNAKEMAKE = code_copy.arguments(f"{code_copy.PACKAGE}.snakemake_adapter")
+_SNAKEMAKE = code_copy.arguments(f"{PACKAGE}.snakemake_adapter")
 _HEALTHY_SECONDS = 3600  # a crash after this long is not part of a loop
 _TICK_SECONDS, _TICKS_BETWEEN_LOOKS_AT_FILES = 0.5, 4
 _SIGNAL_SPREAD_SECONDS = 2  # Slurm's TERM may reach Snakemake before it reaches us

@@ -16,9 +16,9 @@ from ..debug import ignoring
 from ..errors import GpuhpcError
 from . import start
 from .atomic import write_atomically
+from .start import PACKAGE
 from .workspace import Workspace
 
-PACKAGE = __name__.partition(".")[0]
 RUNNER = f"{PACKAGE}.runner"
 _HERE = Path(__file__).parent.parent
 INSTALLED = Path(__spec__.loader_state or _HERE)
@@ -26,12 +26,13 @@ CURRENT = _HERE.parent if __spec__.loader_state else None  # the copy that this 
 START, BIN = "start.py", "bin"
 INSTALLED_BIN = INSTALLED / "runner" / "allocation" / BIN
 _MARSHAL_VERSION = 4  # which every supported Python reads
+_ALWAYS_COMPILED = tuple(f"{PACKAGE}.{name}" for name in ("runner", "snakemake_internals"))
 _LIST_MODULES = f"""
 import sys
 sys.path += sys.argv[1:]
 import ast, psutil, runpy, {RUNNER}.__main__
 for spec in [getattr(module, "__spec__", None) for module in sys.modules.values()]:
-    if spec and spec.has_location and spec.name.partition(".")[0] in sys.stdlib_module_names:
+    if spec and spec.has_location:
         print(spec.name, spec.origin)
 """
 
@@ -54,18 +55,21 @@ def make(workspace: Workspace, profiles: Path | None = None) -> Path:
 
 
 def _make(workspace: Workspace, profiles: Path | None) -> Path:
-    modules = sorted(_modules_in(str(INSTALLED)))
+    modules = dict(sorted(_own_modules()))
     files = {f"{BIN}/{path.name}": path for path in sorted(INSTALLED_BIN.iterdir())}
     for path in sorted(profiles.glob("*/*.yaml")) if profiles else ():
         files[f"profiles/{path.parent.name}/{path.name}"] = path
     # Like Python itself, take a file for the same while its size and its time are.
-    paths = [*modules, *map(str, files.values())]
+    paths = [
+        *(f"{INSTALLED.parent}/{path}" for path in modules.values()),
+        *map(str, files.values()),
+    ]
     stamps = [(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths]
     key = ascii((os.getuid(), start.THIS_PYTHON, stamps))
     folder = workspace.code / hashlib.sha256(key.encode()).hexdigest()[:16]
     contents: dict[str, Callable[[], bytes]] = {
         **{name: path.read_bytes for name, path in files.items()},
-        start.SOURCES: lambda: _stored(own=_own(modules, lambda path: Path(path).read_bytes())),
+        start.SOURCES: lambda: _sources(modules),
         start.COMPILED: lambda: _compiled(modules),
         START: Path(start.__file__).read_bytes,
     }
@@ -80,40 +84,46 @@ def _make(workspace: Workspace, profiles: Path | None) -> Path:
     return folder
 
 
-def _modules_in(package: str) -> Iterator[str]:
-    for top, folders, names in os.walk(package):
+def _own_modules() -> Iterator[tuple[str, str]]:
+    """Yield the name of each module, and its path from the folder that has the package."""
+    for top, folders, names in os.walk(INSTALLED):
         folders[:] = set(folders) - {"__pycache__", "profiles", BIN}
-        yield from (f"{top}/{name}" for name in names if name.endswith(".py") and name[0] != ".")
+        for name in (name for name in names if name.endswith(".py") and name[0] != "."):
+            path = f"{top}/{name}".removeprefix(f"{INSTALLED.parent}/")
+            yield path.removesuffix(".py").removesuffix("/__init__").replace("/", "."), path
 
 
-def _own(modules: list[str], read: Callable[[str], bytes]) -> dict[str, tuple[str, bytes]]:
-    """Return the path in the copy and the content of each module, by its name."""
-    found = {}
-    for module in modules:
-        path = module.removeprefix(f"{INSTALLED.parent}/")
-        name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        found[name] = path, read(module)
-    return found
+def _sources(modules: dict[str, str]) -> bytes:
+    sources = {n: (path, (INSTALLED.parent / path).read_bytes()) for n, path in modules.items()}
+    return marshal.dumps(sources, _MARSHAL_VERSION)
 
 
-def _compiled(modules: list[str]) -> bytes:
+def _compiled(modules: dict[str, str]) -> bytes:
+    """Compile the modules that a job imports, which only a fresh Python can tell."""
     argv = [sys.executable, "-IS", "-c", _LIST_MODULES, str(INSTALLED.parent), *sys.path]
     listing = subprocess.run(argv, capture_output=True).stdout  # without it, jobs only start slower
-    standard = (os.fsdecode(line).split(" ", 1) for line in listing.splitlines() if b" /" in line)
-    return _stored(
-        installed=str(INSTALLED),
-        cache_tag=sys.implementation.cache_tag,
-        own=_own(modules, _code),
-        python=start.THIS_PYTHON,
-        standard={n: (path, _code(path) if path.endswith(".py") else None) for n, path in standard},
+    imported = dict(
+        os.fsdecode(line).split(" ", 1) for line in listing.splitlines() if b" /" in line
     )
+    stored = {
+        "installed": str(INSTALLED),
+        "cache_tag": sys.implementation.cache_tag,
+        "own": {
+            name: (path, _code(f"{INSTALLED.parent}/{path}"))
+            for name, path in modules.items()
+            if name in imported or name.startswith(_ALWAYS_COMPILED)
+        },
+        "python": start.THIS_PYTHON,
+        "standard": {
+            name: (path, _code(path) if path.endswith(".py") else b"")
+            for name, path in imported.items()
+            if name.partition(".")[0] in sys.stdlib_module_names
+        },
+    }
+    return marshal.dumps(stored, _MARSHAL_VERSION)
 
 
 def _code(path: str) -> bytes:
     from importlib.machinery import SourceFileLoader
 
     return marshal.dumps(SourceFileLoader("", path).get_code(""))  # which uses __pycache__
-
-
-def _stored(**values: object) -> bytes:
-    return marshal.dumps(values, _MARSHAL_VERSION)

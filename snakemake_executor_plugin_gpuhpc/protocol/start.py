@@ -1,7 +1,7 @@
 """Run a module from a copy of gpuhpc: python -P start.py MODULE ARGUMENTS.
 
-`code_copy` puts this script into the copy. All modules come from one file beside it, which is read
-once. So this script must import only what Python has built in.
+`code_copy` puts this script into the copy. All modules that a job's start needs come from one file
+beside it, which is read once. So this script must import only what Python has built in.
 """
 
 import marshal
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 else:
     ModuleSpec = type(sys.__spec__)
 
+PACKAGE = "snakemake_executor_plugin_gpuhpc"
 COMPILED, SOURCES = "compiled", "sources"
 THIS_PYTHON = (sys.version, sys.base_prefix)
 _FOR_WINDOWS = ("nt", "_winapi", "msvcrt")  # the standard library searches for these many times
@@ -25,25 +26,28 @@ class Importer:
 
     def __init__(self, folder: str) -> None:
         stored = _read(f"{folder}/{COMPILED}")
-        self._installed = stored["installed"]
-        self._is_compiled = stored["cache_tag"] == sys.implementation.cache_tag
-        own = stored["own"] if self._is_compiled else _read(f"{folder}/{SOURCES}")["own"]
-        self._package, self._first_path = min(own), [*sys.path]
-        self._modules = {name: (f"{folder}/{path}", data) for name, (path, data) in own.items()}
+        self._folder, self._installed, self._first_path = folder, stored["installed"], [*sys.path]
+        # By a module's name: its path, and its source or compiled code. An extension has none.
+        self._sources: dict[str, tuple[str, bytes]] = {}
+        self._compiled: dict[str, tuple[str, bytes]] = {}
+        if stored["cache_tag"] == sys.implementation.cache_tag:
+            self._compiled |= stored["own"]
         if stored["python"] == THIS_PYTHON:
-            self._modules |= stored["standard"]
+            self._compiled |= stored["standard"]
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name not in self._modules:
-            is_hopeless = name in _FOR_WINDOWS and sys.path == self._first_path
-            if is_hopeless or name.startswith(f"{self._package}."):
+        is_ours = name.partition(".")[0] == PACKAGE
+        if is_ours and name not in self._compiled:
+            self._sources = self._sources or _read(f"{self._folder}/{SOURCES}")
+        if not (module := self._compiled.get(name) or self._sources.get(name)):
+            if is_ours or (name in _FOR_WINDOWS and sys.path == self._first_path):
                 raise ModuleNotFoundError(f"No module named {name!r}", name=name)
             return None
-        path, data = self._modules[name]
-        if data is None:
+        path = f"{self._folder}/{module[0]}" if is_ours else module[0]
+        if not path.endswith(".py"):
             from importlib.util import spec_from_file_location
 
-            return spec_from_file_location(name, path)  # an extension module
+            return spec_from_file_location(name, path)
         spec = ModuleSpec(name, self, origin=path, loader_state=self._installed)  # type: ignore[arg-type]
         spec.has_location = True
         if path.endswith("/__init__.py"):
@@ -57,12 +61,15 @@ class Importer:
         exec(self.get_code(module.__name__), vars(module))
 
     def get_code(self, name: str) -> "CodeType":
-        path, data = self._modules[name]
-        return marshal.loads(data) if self._is_compiled else compile(data, path, "exec")
+        if name in self._compiled:
+            code: CodeType = marshal.loads(self._compiled[name][1])
+            return code
+        path, source = self._sources[name]
+        return compile(source, f"{self._folder}/{path}", "exec")
 
     def iter_modules(self, prefix: str = "") -> list[tuple[str, bool]]:
         """Let Snakemake find the plugin, whether or not one is installed."""
-        return [(prefix + self._package, True)]
+        return [(prefix + PACKAGE, True)]
 
 
 def _read(path: str) -> "dict[str, Any]":
