@@ -7,6 +7,7 @@ as the installed files and the Python stay the same.
 import hashlib
 import marshal
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -60,11 +61,8 @@ def _make(workspace: Workspace, profiles: Path | None) -> Path:
     for path in sorted(profiles.glob("*/*.yaml")) if profiles else ():
         files[f"profiles/{path.parent.name}/{path.name}"] = path
     # Like Python itself, take a file for the same while its size and its time are.
-    paths = [
-        *(f"{INSTALLED.parent}/{path}" for path in modules.values()),
-        *map(str, files.values()),
-    ]
-    stamps = [(path, (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths]
+    paths = [*(INSTALLED.parent / path for path in modules.values()), *files.values()]
+    stamps = [(str(path), (status := path.stat()).st_size, status.st_mtime_ns) for path in paths]
     key = ascii((os.getuid(), start.THIS_PYTHON, stamps))
     folder = workspace.code / hashlib.sha256(key.encode()).hexdigest()[:16]
     contents: dict[str, Callable[[], bytes]] = {
@@ -102,9 +100,7 @@ def _compiled(modules: dict[str, str]) -> bytes:
     """Compile the modules that a job imports, which only a fresh Python can tell."""
     argv = [sys.executable, "-IS", "-c", _LIST_MODULES, str(INSTALLED.parent), *sys.path]
     listing = subprocess.run(argv, capture_output=True).stdout  # without it, jobs only start slower
-    imported = dict(
-        os.fsdecode(line).split(" ", 1) for line in listing.splitlines() if b" /" in line
-    )
+    imported = dict(re.findall(r"(?m)^([\w.]+) (/.*)$", os.fsdecode(listing)))
     stored = {
         "installed": str(INSTALLED),
         "cache_tag": sys.implementation.cache_tag,

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,7 +107,8 @@ class Workspace(NamedTuple):
         """Remove the old copies of gpuhpc that no script names. `gpuhpc shell` runs old scripts."""
         with ignoring(OSError):
             old = {path for path in self.code.iterdir() if path.stat().st_mtime < before}
-            for script in self.root.glob(f"*/*/{SCRIPT}") if old else ():
+            scripts = chain(self.root.glob(f"jobs/*/{SCRIPT}"), self.detached.glob(f"*/{SCRIPT}"))
+            for script in scripts if old else ():
                 with ignoring(PermissionError):  # another user's, who has other copies
                     text = script.read_text(errors="replace")
                     old = {path for path in old if path.name not in text}
