@@ -20,8 +20,8 @@ from ..reporting.job_names import find_job, names_in
 from ..reporting.status import may_run_again, state_of
 from ..resources import values
 from ..runner.shell import interactive
-from ..slurm.commands import clean_environment
 from ..slurm.options import parse_long_option
+from ..slurm.variables import clean_environment
 from ..state.record import Record
 from ..units import printable
 from .output import tell

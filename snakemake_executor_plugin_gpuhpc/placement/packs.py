@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 from ..resources.request import ALL_MEMORY, Request
 from ..site.model import Site
+from ..slurm.options import parse_long_option
 from .constraints import Allocation, allocate, broken_limits
+
+# The options that mean the same for each job of a pack as for one job. --mail-type does not.
+_HOLD_FOR_EACH = {
+    *("begin", "comment", "cpu-freq", "deadline", "export", "gpu-freq", "hold", "nice", "nodelist"),
+    *("no-requeue", "prefer", "requeue", "tmp", "wckey"),
+}
 
 
 class Pack(NamedTuple):
@@ -16,16 +23,21 @@ class Pack(NamedTuple):
     allocation: Allocation
 
 
-def largest_pack(request: Request, site: Site, allocations: list[Allocation]) -> Pack | None:
+def largest_pack(
+    request: Request, site: Site, allocations: list[Allocation], scratch: str | None
+) -> Pack | None:
     """Return the most jobs that fit on each of these nodes, or None if they cannot share one."""
     first = allocations[0]
-    wants_own_node = request.mem_mib == ALL_MEMORY or "--exclusive" in request.extra
+    if not all(site.gives_whole_nodes(each.route) for each in allocations):
+        return None
+    own = {parse_long_option(option)[0] for option in request.extra}
+    sites = {parse_long_option(option)[0] for option in site.dialect_of(first.route).options}
+    # The site makes such a scratch folder only for the pack's id, and not for those of its jobs.
+    needs_own_job = own - _HOLD_FOR_EACH or "mail-type" in sites or "SLURM_JOB" in (scratch or "")
     is_one_task = request.tasks == request.nodes == 1 and not request.other_gres
     # With at most one GPU, Lightning answers USR1 by requeueing the whole Slurm job.
     may_requeue = request.checkpoint_signal == "USR1" and request.gpus < 2
-    if wants_own_node or may_requeue or not is_one_task:
-        return None
-    if not all(site.gives_whole_nodes(each.route) for each in allocations):
+    if needs_own_job or request.mem_mib == ALL_MEMORY or may_requeue or not is_one_task:
         return None
     for size in range(min(_slots(request, each) for each in allocations), 1, -1):
         together = _together(request, first, size)

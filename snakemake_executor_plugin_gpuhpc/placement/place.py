@@ -128,7 +128,7 @@ def _placement(
     }
     prices = [price_of(request, site, allocation) for allocation in allocations]
     known = filter(None, prices)
-    pack = largest_pack(request, site, allocations)
+    pack = largest_pack(request, site, allocations, scratch.path)
     classes = node_classes(allocations)
     total_gpus = sum((node.count or 1) * (node.gpus or 1) for node in classes.values())
 

@@ -48,6 +48,8 @@ class Member(NamedTuple):
     values: str = ""
     core_share: float = 0  # its part of its group's cores; 0 if that is not known
     mem_mib: int = 0  # on each node, as it asks for itself; 0 if it names none
+    tasks: int = 1
+    nodes: int = 1
     cache_key: str = ""  # under --cache
     command: str = ""  # for `gpuhpc shell` to show; empty if only Snakemake can run the job
     shell: list[str] = []  # the arguments that start a shell in the job's software
@@ -158,6 +160,10 @@ class Task(NamedTuple):
     @property
     def workdir(self) -> Path:
         return Workspace.of_submission(self.path.parent).workdir
+
+    @property
+    def may_save(self) -> bool:
+        return bool(self.gpus or self.warn_after or self.checkpoint_signal != "TERM")
 
     def files(self) -> list[Path]:
         """Return the files that the job reads and writes."""

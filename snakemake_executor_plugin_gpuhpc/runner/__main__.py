@@ -19,13 +19,14 @@ from ..protocol.shared_files import refresh
 from ..protocol.submission import log_link_name
 from ..protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
 from . import direct, job_files, late_writes
+from .allocation import stand_ins, steps
 from .allocation.scratch import using_scratch
-from .allocation.srun_task import srun_environment
+from .allocation.share import Share
 from .batch import Batch
 from .budget import Budget
 from .checkpointing import checkpoints
 from .checkpointing.save_watch import BackupThread, SaveWatch
-from .environment import PACK_SLOT, job_environment
+from .environment import job_environment, replace_environment
 from .notices import Notices
 from .ownership import Ownership, SupersededError
 from .quick_exit import run_and_exit
@@ -44,7 +45,8 @@ def main(folder: Path, index: str, seconds_used: int) -> int:
     if interactive.VARIABLE in os.environ:
         return interactive.main()
     refresh([folder])  # its task file may have been withdrawn since an earlier start on this node
-    if PACK_SLOT not in os.environ and (packing := Packing.read(folder)):
+    is_step = steps.VARIABLE in os.environ or Share.of(os.environ).has_neighbours
+    if not is_step and (packing := Packing.read(folder)):
         from .allocation import dispatcher as pack
 
         return pack.run(folder, packing, int(index), seconds_used)
@@ -58,8 +60,11 @@ def main(folder: Path, index: str, seconds_used: int) -> int:
     except GpuhpcError as error:
         say(str(error))
         return 1
+    if steps.VARIABLE in os.environ:
+        steps.enter(task)
+    replace_environment(Share.of(os.environ).environment(os.environ))
     try:
-        with _debug_log_if(task.verbose), using_scratch(task.tmpdir):
+        with _debug_log_if(task.verbose), using_scratch(None if is_step else task.tmpdir):
             return _run(task, folder, index, began)
     except SupersededError as error:
         log_ignored(error)
@@ -112,7 +117,7 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
     starts = starts or int(any(map(os.listdir, folders)))  # from a run before this one
     keep_rule_logs(task.log, task.rule_logs, starts)
     os.environ.update(job_environment(task, starts, os.environ))
-    os.environ.update(srun_environment(task, os.environ))
+    os.environ.update(stand_ins.environment(task, os.environ))
     say_start(task.label, notices.job_id, notices.node, starts)
 
     started_at, start_in = time.time(), os.getcwd()
@@ -161,7 +166,9 @@ def _run(task: Task, folder: Path, index: str, began: float) -> int:
         if code == 0 or not task.keep_incomplete:
             job_files.remove_unfinished_outputs(task)
         code = EXIT_SLICE_ENDED if warning == "slice" else EXIT_INTERRUPTED
-    elif code == EXIT_SLICE_ENDED or (code == EXIT_INTERRUPTED and PACK_SLOT in os.environ):
+    elif code == EXIT_SLICE_ENDED or (
+        code == EXIT_INTERRUPTED and Share.of(os.environ).has_neighbours
+    ):
         # The run, or the pack, would take the program's own code for ours.
         details["program_exit_code"], code = code, 1
     elif code == 0:

@@ -15,8 +15,9 @@ from typing import Any, Literal
 from ..debug import ignoring
 from ..protocol.task import Task
 from . import direct, inner
-from .allocation.srun_task import warned_step_file
-from .environment import PACK_SLOT, own_job_id
+from .allocation import srun_task
+from .allocation.share import Share
+from .environment import for_own_commands, own_job_id
 from .monitor.usage import UsageMeter
 from .quick_exit import run_and_exit
 from .requeue import query_own_state
@@ -39,6 +40,7 @@ class Batch:
         """Start the processes. Only a job with time slices has a `timer`."""
         self._task = task
         self._timer = timer
+        self._share = Share.of(os.environ)
         self._signal = signal.Signals[f"SIG{task.checkpoint_signal}"]
         run = partial(direct.run, task, task.direct) if task.direct else partial(inner.run, task)
         self._command = SupervisedCommand(
@@ -48,7 +50,8 @@ class Batch:
         if self._meter.pid:
             self._command.helpers.add(self._meter.pid)
         self._sentinel: Sentinel | None = None
-        if task.may_be_preempted and PACK_SLOT not in os.environ:  # a step gets the signal itself
+        # A task with neighbours is a step, and gets the signal itself.
+        if task.may_be_preempted and not self._share.has_neighbours:
             with ignoring(OSError):
                 self._sentinel = Sentinel()
                 self._command.helpers.add(self._sentinel.process.pid)
@@ -58,7 +61,7 @@ class Batch:
     @property
     def warning(self) -> StopWarning:
         # Slurm's final TERM may reach the sentinel first, and then looks like grace time.
-        is_signal = self._command.signals and self._warning != "slice"
+        is_signal = (self._command.signals or self._share.request()) and self._warning != "slice"
         return "signal" if is_signal else self._warning
 
     @property
@@ -106,10 +109,10 @@ class Batch:
         scancel = None
         # srun kills its tasks on most signals, so we signal the tasks through Slurm instead.
         is_signalled = self._warning == "grace" and self._signal == signal.SIGTERM
-        if roles.sruns and not is_signalled and PACK_SLOT not in os.environ:
+        if roles.sruns and not (is_signalled or self._share.has_neighbours):
             argv = ["scancel", f"--signal={self._task.checkpoint_signal}", own_job_id(os.environ)]
             with ignoring(OSError):
-                scancel = subprocess.Popen(argv, stderr=subprocess.DEVNULL)
+                scancel = subprocess.Popen(argv, env=for_own_commands(), stderr=subprocess.DEVNULL)
                 command.helpers.add(scancel.pid)
         command.wait_for_save(roles, meanwhile)
         if scancel:
@@ -125,7 +128,7 @@ class Batch:
         This may reveal a late warning, so read `warning` afterwards.
         """
         usage = self._meter.stop()
-        was_step_warned = warned_step_file(self._task).exists()
+        was_step_warned = srun_task.warned_step_file(self._task).exists()
         if (self._sentinel and self._sentinel.stop()) or was_step_warned:
             self._warning = self._warning or "grace"
         code = self._command.exit_codes[self._command.pid]
@@ -133,7 +136,8 @@ class Batch:
 
     def _check_for_warning(self) -> StopWarning:
         command = self._command
-        if command.signals or command.exit_codes.get(command.pid) == -signal.SIGTERM:
+        was_terminated = command.exit_codes.get(command.pid) == -signal.SIGTERM
+        if command.signals or was_terminated or self._share.request():
             self._warning = "signal"
         elif self._sentinel and self._sentinel.was_warned():
             self._warning = "grace"

@@ -1,17 +1,23 @@
 """Read Slurm's environment variables, and build those that a rule's program gets."""
 
 import os
+import re
 from collections.abc import Mapping
 
 from ..protocol.task import TMPDIR_VARIABLE, Task
+from .allocation.share import Share
 
-DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
-PACK_SLOT = "GPUHPC_PACK_SLOT"  # set in a job that shares its Slurm job
+DEVICE_VARIABLES = (
+    *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"),
+    *("GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"),
+)
 _FOR_CONTAINERS = (
     *DEVICE_VARIABLES,
     *("GPUHPC_SITE", "GPUHPC_GPU_MODEL", "GPUHPC_RESTART_COUNT", "GPUHPC_CHECKPOINT_DIR"),
     *("MASTER_ADDR", "MASTER_PORT", TMPDIR_VARIABLE),
 )
+_OPTIONS = re.compile("(SLURM|SRUN|SQUEUE|SACCT|SCANCEL|SCONTROL|GPUHPC_STEP)_")
+_FIND_THE_JOB = {"SLURM_JOB_ID", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET"}
 _GPU_FLAGS = {"nvidia": "--nv", "amd": "--rocm"}
 _PORTS = range(20_000, 30_000)  # below the ports that Linux hands out by itself
 
@@ -22,15 +28,22 @@ def restart_count(variables: Mapping[str, str]) -> int:
 
 def own_job_id(variables: Mapping[str, str]) -> str:
     """Return the id by which Slurm's commands address this job alone."""
-    # The last task of an array has the array's own SLURM_JOB_ID, which addresses all its tasks.
-    if array := variables.get("SLURM_ARRAY_JOB_ID"):
-        return f"{array}_{variables['SLURM_ARRAY_TASK_ID']}"
-    return variables.get("SLURM_JOB_ID", "")
+    return Share.of(variables).address
 
 
-def device_variable(vendor: str | None) -> str:
-    """Name the variable that selects this vendor's GPUs."""
-    return "ROCR_VISIBLE_DEVICES" if vendor == "amd" else "CUDA_VISIBLE_DEVICES"
+def port_of(job_id: str) -> str:
+    return str(_PORTS[int(job_id or 0) % len(_PORTS)])
+
+
+def replace_environment(variables: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
+
+
+def for_own_commands() -> dict[str, str]:
+    """Return the variables for a Slurm command of ours, without the user's options for theirs."""
+    return {k: v for k, v in os.environ.items() if k in _FIND_THE_JOB or not _OPTIONS.match(k)}
 
 
 def job_environment(task: Task, restarts: int, inherited: Mapping[str, str]) -> dict[str, str]:
@@ -42,8 +55,7 @@ def job_environment(task: Task, restarts: int, inherited: Mapping[str, str]) -> 
     if "MASTER_ADDR" not in inherited:
         variables["MASTER_ADDR"] = os.uname().nodename
     if "MASTER_PORT" not in inherited:
-        number = int(inherited.get("SLURM_JOB_ID", 0)) + int(inherited.get(PACK_SLOT, 0))
-        variables["MASTER_PORT"] = str(_PORTS[number % len(_PORTS)])
+        variables["MASTER_PORT"] = port_of(Share.of(inherited).job_id)
     return variables
 
 

@@ -58,8 +58,7 @@ def _run(task: Task, only: Member | None) -> int:
     args.persistence_backend_db_url = os.environ.get(METADATA_URL_VARIABLE)
     args.shadow_prefix = args.shadow_prefix and os.path.expandvars(args.shadow_prefix)
     args.target_jobs = [TargetSpec(member.rule, member.wildcards) for member in members]
-    # A spawned member has been lent its GPUs already.
-    run = job_executor.JobRun(task._replace(gpus=only.gpus) if only else task, members)
+    run = job_executor.JobRun(task, members)
     args.executor = job_executor.NAME
     if task.is_for_shell:
         args.directory, args.cache = task.workdir, None

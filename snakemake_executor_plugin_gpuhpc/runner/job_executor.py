@@ -6,15 +6,17 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import psutil
 from snakemake.exceptions import SpawnedJobError
 from snakemake.executors import local
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
@@ -23,13 +25,15 @@ from ..debug import log_ignored
 from ..errors import GpuhpcError
 from ..protocol import code_copy, metadata, progress
 from ..protocol.job_log import say
+from ..protocol.notices import StopWarning
 from ..protocol.stamps import comparable, stamps_of
-from ..protocol.task import EXIT_INTERRUPTED, Member, Task
+from ..protocol.task import EXIT_INTERRUPTED, Member, Task, label_of
 from ..snakemake_internals import edits, patches, storage
 from ..snakemake_internals.backups import discard_backups
 from ..snakemake_internals.jobs import forget_resources, set_cache_key
-from .allocation.core_pool import CorePool
-from .allocation.gpu_pool import DevicePool
+from .allocation.member_watch import MemberWatch, enforced_memory_mib
+from .allocation.pool import Pool
+from .allocation.share import KILL_WAIT_SECONDS, Share
 from .checkpointing import checkpoints
 from .environment import for_containers, gpu_flag, restart_count
 from .notices import Notices
@@ -47,6 +51,7 @@ class JobRun:
     members: list[Member]
     succeeded: list[Member] = field(default_factory=list)  # their own command ran to its end
     exit_codes: list[int] = field(default_factory=list)  # of the commands that failed
+    requests: set[StopWarning] = field(default_factory=set)  # of members that stopped themselves
     acceptances: list[Callable[[], None]] = field(default_factory=list)  # see _accept_later
 
 
@@ -60,9 +65,11 @@ def registered(run: JobRun) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(patches.PROVENANCE.wrapped_by(partial(_record_metadata, run)))
         stack.enter_context(patches.NESTED_CHECKPOINTS.wrapped_by(_fetch_before_update))
+        stack.callback(_requeue_if_asked, run, dict(os.environ))
         stack.callback(_accept_all, run)
         if len(run.members) > 1:
             stack.enter_context(patches.POSTPROCESS.wrapped_by(_store_after_success))
+        if len(run.task.members) > 1:
             module = SimpleNamespace(**vars(subprocess) | {"Popen": _popen_for_member})
             stack.enter_context(patches.SHELL_PROCESS.replaced_by(module))
         yield
@@ -75,8 +82,7 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
         super().__post_init__()
         task = self._task = self.run.task
         self._members = {_key(member.rule, member.wildcards): member for member in task.members}
-        to_run = task._replace(members=self.run.members)
-        self._devices, self._cores = DevicePool(to_run, os.environ), CorePool(to_run, os.environ)
+        self._pool, self._enforced_mib = Pool(task, self.run.members), enforced_memory_mib()
         self._ownership = Ownership(task, restart_count(os.environ))
         self._notices = Notices(task.path.parent, task.path.stem)
         self._preparing = threading.Lock()
@@ -113,20 +119,24 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
                     self._ownership.record_shadow_folder(member, job.shadow_dir)
 
     def cached_or_run(self, job: Any, run_func: Any, rule: Any, *arguments: Any) -> None:
-        """Run one member, with its own GPUs and its own checkpoint folder."""
+        """Run one member, with its own share of the allocation and its own checkpoint folder."""
         member = self._member_of(job)
-        with self._devices.lend(member) as devices, self._cores.lend(member):
+        with self._share_for(job, member) as share:
             folder = member.checkpoint_dir
             if self.workflow.subprocess_exec:
                 folder = os.environ["GPUHPC_CHECKPOINT_DIR"]
             elif len(self._task.members) > 1:
                 checkpoints.check_again(self._task, member, self._notices)
+
+            def after_command() -> None:
+                _fail_if_stopped(share)  # before its outputs may go into the cache
+                checkpoints.after_command(folder, member, list(map(str, (*job.output, *job.log))))
+
             if rule is job.rule:  # otherwise the job is spawned
-                files = list(map(str, (*job.output, *job.log)))
-                rule = _followed_by(partial(checkpoints.after_command, folder, member, files), rule)
-            variables = {**devices, "GPUHPC_CHECKPOINT_DIR": folder}
+                rule = _followed_by(after_command, rule)
+            variables = {**share.environment(os.environ), "GPUHPC_CHECKPOINT_DIR": folder}
             if job.container_img_url:
-                variables |= for_containers({**os.environ, **variables})
+                variables |= for_containers(variables)
             stamps = member.input_stamps
             if member.cache_key and comparable(stamps_of(stamps)) == stamps:
                 set_cache_key(job, member.cache_key)
@@ -142,11 +152,35 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
                 _this_thread.variables = {}
                 self._exit_if_superseded()
 
+    @contextmanager
+    def _share_for(self, job: Any, member: Member) -> Iterator[Share]:
+        if self.workflow.subprocess_exec or len(self._task.members) == 1:
+            own_id = os.environ.get("SLURM_JOBID", "")  # see spawn_job
+            yield Share.of({**os.environ, "SLURM_JOB_ID": own_id})
+            return
+        with self._pool.lend(member) as share:
+            if job.resources.get("tmpdir") == tempfile.gettempdir():
+                job.resources.tmpdir = share.tmpdir
+            label = label_of(member.rule, member.wildcards)
+            watch = _this_thread.watch = MemberWatch(share, label, self._enforced_mib)
+            watch.start()
+            try:
+                yield share
+            finally:
+                watch.finish()
+                _this_thread.watch = None
+                if request := share.request():
+                    say(f"{label} has asked Slurm to {request} it, so it was stopped")
+                    self.run.requests.add(request)
+            _fail_if_stopped(share)
+
     def spawn_job(self, job: Any) -> None:
         """Run a group's `run:` or shadow rule in a process of its own."""
         index = str(self._task.members.index(self._member_of(job)))
         inner = code_copy.arguments(f"{__package__}.inner")
         argv = [sys.executable, *inner, str(self._task.path), index]
+        # Its Snakemake must expand the id in a path, such as --shadow-prefix, as this one has.
+        _this_thread.variables["SLURM_JOB_ID"] = os.environ["SLURM_JOB_ID"]
         if _popen_for_member(argv, cwd=self.workflow.workdir_init).wait():
             raise SpawnedJobError()
 
@@ -182,8 +216,28 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
 
 def _popen_for_member(args: Any, env: Any = None, **kwargs: Any) -> "subprocess.Popen[Any]":
     """Start a process with the variables of the member that this thread runs."""
-    variables = getattr(_this_thread, "variables", {})
-    return subprocess.Popen(args, env={**(env or os.environ), **variables}, **kwargs)
+    env, own = env or os.environ, getattr(_this_thread, "variables", {})
+    # A value that Snakemake has set for this command, such as the rule's TMPDIR, comes first.
+    own = {name: value for name, value in own.items() if env.get(name) == os.environ.get(name)}
+    process = subprocess.Popen(args, env={**env, **own}, **kwargs)
+    if watch := getattr(_this_thread, "watch", None):
+        watch.processes.append(psutil.Process(process.pid))
+    return process
+
+
+def _fail_if_stopped(share: Share) -> None:
+    """Refuse the outputs of a program that has cancelled or requeued itself, whatever its code."""
+    if share.request():
+        raise SpawnedJobError()
+
+
+def _requeue_if_asked(run: JobRun, variables: Mapping[str, str]) -> None:
+    """Requeue the group for a member that has asked for it, now that no other one is running."""
+    if run.requests == {StopWarning.REQUEUE}:
+        time.sleep(progress.EARLY_WARNING_SECONDS)  # or the last to finish would run again
+        argv = ["scontrol", "requeue", variables["SLURM_JOB_ID"]]
+        if not subprocess.call(argv, env=variables):
+            time.sleep(KILL_WAIT_SECONDS)  # the runner kills us when Slurm's warning comes
 
 
 def _key(rule: str, wildcards: dict[str, str]) -> object:

@@ -13,8 +13,9 @@ from ..debug import ignoring
 from ..protocol.job_log import say
 from ..protocol.shared_files import is_gone, refresh
 from ..protocol.task import Task
+from .allocation.share import Share
 from .budget import Budget
-from .environment import PACK_SLOT, own_job_id, restart_count
+from .environment import for_own_commands, own_job_id, restart_count
 from .notices import Notices
 
 _UNREAD_SECONDS = 3
@@ -46,7 +47,7 @@ class Requeuer:
     def __init__(self, task: Task, budget: Budget, notices: Notices) -> None:
         self._task, self._budget, self._notices = task, budget, notices
         # A pack is requeued only once all its jobs have saved.
-        self._has_decided = "--requeue" not in task.options or PACK_SLOT in os.environ
+        self._has_decided = "--requeue" not in task.options or Share.of(os.environ).has_neighbours
         self._unread_since: float | None = None
 
     def is_unattended(self, event: str, *, wait: bool) -> bool:
@@ -78,7 +79,9 @@ class Requeuer:
             return False
         if warning == "slice":
             return not self._budget.is_last_slice
-        return self._task.may_be_preempted and self._budget.retries_left > 0
+        return (
+            warning == "requeue" or self._task.may_be_preempted
+        ) and self._budget.retries_left > 0
 
     def _requeue(self, warning: str) -> None:
         self._has_decided = True
@@ -86,8 +89,10 @@ class Requeuer:
         if not state:
             say("no Snakemake is running and squeue does not answer, so the job is not requeued")
             return
-        is_slice = warning == "slice" and (state.has_timed_out or not state.is_ending)
-        if state.is_requeued or not (is_slice or state.is_preempted):
+        is_own_wish = warning in ("slice", "requeue") and (
+            state.has_timed_out or not state.is_ending
+        )
+        if state.is_requeued or not (is_own_wish or state.is_preempted):
             return
         # squeue does not show a cancellation that came during the grace time.
         sacct = ["sacct", "-X", "-n", "-P", "--format=State", "--jobs", job_id]
@@ -99,8 +104,7 @@ class Requeuer:
 
 def output_of(argv: list[str], timeout: float) -> str:
     """Run a Slurm command. Its errors go to the job's log."""
-    variables = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SACCT_"))}
-    variables["SLURM_TIME_FORMAT"] = "%s"
+    variables = {**for_own_commands(), "SLURM_TIME_FORMAT": "%s"}
     with ignoring(OSError, subprocess.SubprocessError):
         return subprocess.run(
             argv, env=variables, stdout=subprocess.PIPE, text=True, timeout=timeout

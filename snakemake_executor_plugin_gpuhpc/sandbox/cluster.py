@@ -12,8 +12,8 @@ from typing import Self
 from pydantic import TypeAdapter
 
 from ..debug import ignoring
-from ..slurm.commands import Commands, clean_environment
-from ..slurm.variables import without_sbatch_defaults
+from ..slurm.commands import Commands
+from ..slurm.variables import clean_environment, without_sbatch_defaults
 from .config import SLURM_CONF
 from .daemons import Daemons
 from .layout import Layout

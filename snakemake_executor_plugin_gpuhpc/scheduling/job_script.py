@@ -137,7 +137,6 @@ class ScriptWriter:
         environment = {"GPUHPC_SITE": self.site_name, **dict(placement.environment)}
         if placement.model:
             environment["GPUHPC_GPU_MODEL"] = placement.model
-        own_folder = f"/{record.current.index}" if record.allocation.is_shared else ""
         request = spec.request
         if request.resumable and request.minutes and placement.minutes:
             task = task._replace(
@@ -154,7 +153,7 @@ class ScriptWriter:
             earlier_starts=record.earlier_starts,
             done_file=str(self.workspace.task_file(first.allocation.token, first.index, "done")),
             options=list(options),
-            tmpdir=placement.tmpdir and placement.tmpdir + own_folder,
+            tmpdir=placement.tmpdir,
             login_python=self.python if placement.setup.python else "",
             log=record.log,
             rule_logs=record.rule_logs,

@@ -12,20 +12,8 @@ from dataclasses import dataclass
 from ..debug import ignoring
 from ..errors import BackendError
 from ..verbose import debug_log
-from .variables import is_sbatch_default
+from .variables import clean_environment, without_options
 
-_SLURM_PREFIXES = (
-    *("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "SALLOC_", "SQUEUE_", "SACCT_"),
-    *("SCANCEL_", "SINFO_", "SCONTROL_", "PMI_", "PMIX_"),
-)
-_FINDS_THE_CLUSTER = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET"}
-_SET_FOR_EACH_JOB = {
-    *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"),
-    *("GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"),
-    *("GPUHPC_RESTART_COUNT", "GPUHPC_CHECKPOINT_DIR", "GPUHPC_GPU_MODEL"),
-    *("GPUHPC_STEP_PYTHON", "GPUHPC_STEP_SETTINGS"),
-}
-_LOCAL_TO_A_PARENT_JOB = {"TMPDIR", "MASTER_ADDR", "MASTER_PORT", "SBATCH_MEM_BIND"}
 _PARSABLE_OUTPUT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
 
@@ -38,22 +26,6 @@ class CommandResult:
     code: int | None  # None: it timed out or was killed
     stdout: str
     stderr: str
-
-
-def clean_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    """Drop the variables by which a parent job or a shell profile would change our commands."""
-    is_in_a_job = "SLURM_JOB_ID" in environment
-    dropped = _SET_FOR_EACH_JOB | (_LOCAL_TO_A_PARENT_JOB if is_in_a_job else set())
-    return {
-        name: value
-        for name, value in environment.items()
-        if name not in dropped
-        and (
-            name in _FINDS_THE_CLUSTER
-            or is_sbatch_default(name)
-            or not name.startswith(_SLURM_PREFIXES)
-        )
-    }
 
 
 def cluster_option(cluster: str | None) -> list[str]:
@@ -75,7 +47,10 @@ class Commands:
     ) -> CommandResult:
         """Run a command. For sbatch, `for_job` has the variables that the job is to inherit."""
         started = time.monotonic()
-        process = self._start(argv, _PARSABLE_OUTPUT if for_job is None else for_job)
+        for_query = without_options(self.environment) | _PARSABLE_OUTPUT
+        process = self._start(
+            argv, for_query if for_job is None else {**self.environment, **for_job}
+        )
         with process:
             try:
                 stdout, stderr = process.communicate(timeout=self.timeout)
@@ -100,7 +75,7 @@ class Commands:
             try:
                 process = subprocess.Popen(
                     argv,
-                    env={**self.environment, **variables},
+                    env=variables,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,

@@ -1,9 +1,10 @@
-"""Say what becomes of the SBATCH_* variables that a user exports.
+"""Say which of the user's variables reach Slurm's commands and the jobs.
 
-sbatch reads such a variable only for an option that is not on its command line. Passing one on
+sbatch reads an SBATCH_* variable only for an option that is not on its command line. Passing one on
 therefore makes it a default, which a rule or a profile overrides.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 
 ACCOUNT = "SBATCH_ACCOUNT"
@@ -17,6 +18,38 @@ _IGNORED = frozenset(
     SIGNAL WAIT DEBUG
     """.split()  # noqa: SIM905
 ) | {"SLURM_CLUSTERS"}
+_SET_FOR_EACH_JOB = re.compile(
+    r"(CUDA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK"
+    r"|GPUHPC_(RESTART_COUNT|CHECKPOINT_DIR|GPU_MODEL|SHARE|STEP_\w+)"
+)
+# What sbatch, salloc and srun say about the job in which Snakemake itself may be running.
+_OF_A_JOB = re.compile(
+    r"SLURM_(JOB|ARRAY_|STEP|SUBMIT_|NODE|NNODES|NPROCS|NTASKS|TASK_PID|TASKS_|CPUS_|CPU_FREQ|GPU"
+    r"|MEM_|TRES_|SHARDS_|TOPOLOGY_|SRUN_|PTY_|HET_|CONTAINER|DIST|THREADS_|\w+_HET_GROUP_)\w*"
+    r"|SLURM_(CLUSTER_NAME|WORKING_CLUSTER|RESTART_COUNT|GTIDS|LOCALID|PROCID|PRIO_PROCESS|UMASK"
+    r"|LAUNCH_NODE_IPADDR|EXPORT_ENV|GET_USER_ENV|OPEN_MODE|OVERCOMMIT|PROFILE|NETWORK|TMPDIR"
+    r"|OOM_?KILL_?STEP|RLIMIT_\w+|SCRIPT_CONTEXT|PMI2_\w+|PMIXP_\w+|PMIX_MAPPING_SERV)"
+    r"|SLURMD_\w+|SRUN_(DEBUG|CPUS_PER_TASK)|S(BATCH|ALLOC)_(MEM_BIND\w*|THREADS_PER_CORE)"
+    r"|TMPDIR|MASTER_(ADDR|PORT)"
+)
+_OF_A_STEP = re.compile(r"SLURM_CPU_BIND\w*|PMI_\w+|PMIX_(?!MCA_)\w+")
+_OPTIONS = ("SQUEUE_", "SACCT_", "SCANCEL_", "SINFO_", "SCONTROL_")
+
+
+def clean_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that a job would inherit from the user's own shell."""
+    is_in_job, is_in_step = "SLURM_JOB_ID" in environment, "SLURM_STEP_ID" in environment
+    dropped = [_SET_FOR_EACH_JOB, *[_OF_A_JOB] * is_in_job, *[_OF_A_STEP] * is_in_step]
+    return {
+        name: value
+        for name, value in environment.items()
+        if name not in _IGNORED and not any(each.fullmatch(name) for each in dropped)
+    }
+
+
+def without_options(environment: Mapping[str, str]) -> dict[str, str]:
+    """Drop the variables that would change what a query shows, or which jobs scancel takes."""
+    return {name: value for name, value in environment.items() if not name.startswith(_OPTIONS)}
 
 
 def is_sbatch_default(name: str) -> bool:

@@ -203,6 +203,8 @@ class TaskBuilder:
             gpus=request.gpus_per_node,
             core_share=core_share,
             mem_mib=request.node_memory_mib(cores_of(request) * request.tasks_per_node),
+            tasks=request.tasks,
+            nodes=request.nodes,
             pipeline=str(job.pipe_group.id) if job.pipe_group else key,
             script=next((script.path for script in cached_scripts(job)), ""),
             is_forced=is_forced,

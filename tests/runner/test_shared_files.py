@@ -7,13 +7,13 @@ import time
 from types import SimpleNamespace
 
 from harness import until, with_stale_cache
+from snakemake_executor_plugin_gpuhpc.runner.allocation.core_pool import CorePool
 
 from snakemake_executor_plugin_gpuhpc.cli.logs import _Logs, _print
 from snakemake_executor_plugin_gpuhpc.protocol import local_writes, shared_files
 from snakemake_executor_plugin_gpuhpc.protocol.process import Process
 from snakemake_executor_plugin_gpuhpc.protocol.task import Task
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
-from snakemake_executor_plugin_gpuhpc.runner.allocation.core_pool import CorePool
 from snakemake_executor_plugin_gpuhpc.state.journal_writer import JournalWriter
 
 

@@ -7,7 +7,7 @@ import signal
 import pytest
 from harness import IDLE, LAB, until, wait_for
 
-from snakemake_executor_plugin_gpuhpc.runner.allocation.srun_task import count_options
+from snakemake_executor_plugin_gpuhpc.runner.allocation.srun import count_options
 
 # Its forked helper inherits the handler, and it ends that helper with TERM at its exit.
 TRAINER = """

@@ -2,16 +2,18 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 from harness import IDLE, WHOLE, Workflow, until, wait_for
+from runner.test_multi_node_and_groups import MPI_PROGRAM
+from runner.test_traps import PROGRAM
 
 from snakemake_executor_plugin_gpuhpc.sandbox import Layout, Sandbox
 
 slow = pytest.mark.slow
-START = (
-    "echo {wildcards.n} $SLURM_JOB_ID $CUDA_VISIBLE_DEVICES >> starts; echo log of {wildcards.n}"
-)
+PACK = "$(squeue -h -j $SLURM_JOB_ID -o %A)"
+START = f"echo {{wildcards.n}} {PACK} $CUDA_VISIBLE_DEVICES >> starts; echo log of {{wildcards.n}}"
 # Job 0 ends at once. The others take a second to save, and end at their next start.
 SAVES = (
     f"{START}; [ {{wildcards.n}} = 0 -o -e $GPUHPC_CHECKPOINT_DIR/step ] && exit; "
@@ -165,7 +167,7 @@ def test_a_job_that_is_cancelled_in_a_pending_pack_never_starts(whole):
 
 @slow
 def test_an_srun_that_cannot_be_left_out_fails_with_the_way_out(whole):
-    sweep(whole, 2, "srun --export=NONE true")
+    sweep(whole, 2, "srun --multi-prog programs")
     assert "Use --gpuhpc-no-packs" in whole.run(code=1)
 
 
@@ -215,3 +217,59 @@ def test_a_discovered_profile_packs_gpu_jobs_and_cpu_jobs(tmp_path, gres):
             assert len({row[1] for row in starts(workflow)}) == 1
             assert sorted(gpu for row in starts(workflow) for gpu in row[2:]) == list("0123" * gpus)
             (workflow.folder / "starts").unlink()
+
+
+@slow
+def test_each_job_runs_at_once_on_nodes_with_two_threads_to_a_core(tmp_path):
+    layout = Layout(
+        nodes=("NodeName=c1 Sockets=1 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=8000",),
+        partitions=("PartitionName=cpu Nodes=c1 Default=YES OverSubscribe=EXCLUSIVE",),
+    )
+    with Sandbox(layout) as cluster:
+        workflow = Workflow(tmp_path, cluster, "found")
+        workflow.gpuhpc("init", "--discover", "--to=found")
+        sweep(
+            workflow,
+            4,
+            f"echo {PACK} >> starts; until [ $(wc -l < starts) = 4 ]; do sleep 0.1; done",
+        )
+        workflow.run("--set-resources=train:gpu=0", profile="found")
+        assert len(set(workflow.lines("starts"))) == 1
+
+
+@slow
+def test_steps_of_a_packed_job_divide_its_own_gpus_and_ranks_find_each_other(whole):
+    show = "sh -c 'echo $CUDA_VISIBLE_DEVICES >> {kind}.{{wildcards.n}}; {then}'"
+    both = "until [ $(wc -l < steps.{wildcards.n}) = 2 ]; do sleep 0.1; done"
+    step = f"srun --exact --gres=gpu:1 {show.format(kind='steps', then=both)}"
+    ranks = f"srun -n2 --gpus-per-task=1 {show.format(kind='ranks', then='true')}"
+    subprocess.run(
+        ["mpicc.mpich", whole.write(MPI_PROGRAM, "sum.c"), "-o", whole.folder / "sum"], check=True
+    )
+    mpi = "mpiexec.mpich -n 2 ./sum > sum.{wildcards.n}"
+    sweep(
+        whole, 2, f"{show.format(kind='own', then='true')}; {step} & {step}; wait; {ranks}; {mpi}"
+    )
+    whole.run("--set-resources=train:gpu=2")
+    for n in "01":
+        own = whole.read(f"own.{n}").split(",")
+        assert sorted(whole.lines(f"steps.{n}")) == sorted(whole.lines(f"ranks.{n}")) == own
+        assert whole.lines(f"sum.{n}")[-1] == "2 ranks, sum 1"
+
+
+@pytest.mark.parametrize("partition", [pytest.param("requeue", marks=slow), "grace"])
+def test_a_trainer_under_srun_is_warned_once_and_saves(whole, partition):
+    whole.write(PROGRAM, "train.py")
+    sweep(
+        whole,
+        2,
+        "[ -e $GPUHPC_CHECKPOINT_DIR/state ] || srun python train.py TERM",
+        f'slurm_partition="{partition}"',
+    )
+    run = whole.start()
+    run.wait_for(lambda: len(list(whole.folder.glob("pid.*"))) == 2, "the trainers")
+    for path in whole.folder.glob("pid.*"):
+        whole.wait_until_protected(int(path.suffix[1:]))
+    whole.cluster.preempt(run.job_id())
+    assert run.finish().count("saved state after") == 2
+    assert whole.lines("events") == ["TERM", "TERM"]

@@ -6,7 +6,7 @@ from placing import site_from
 
 from snakemake_executor_plugin_gpuhpc.errors import GpuhpcError
 from snakemake_executor_plugin_gpuhpc.scheduling.accounts import account_source
-from snakemake_executor_plugin_gpuhpc.slurm.commands import clean_environment
+from snakemake_executor_plugin_gpuhpc.slurm.variables import clean_environment
 from snakemake_executor_plugin_gpuhpc.snakemake_adapter.command_line import CommandLine
 
 

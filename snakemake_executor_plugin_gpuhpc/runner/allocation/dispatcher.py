@@ -1,63 +1,53 @@
-"""Run the jobs of a pack side by side, each as a job step with a runner of its own.
+"""Run the tasks of an allocation: one in this process, or several side by side as job steps.
 
-Slurm signals the steps itself. This process only starts them, reports their ends, and stops a step
-whose task file has been withdrawn.
+Slurm signals the steps itself. The dispatcher only starts them, reports their ends, and stops one
+whose task file has been withdrawn or whose program has asked for that.
 """
 
 import math
 import os
-import re
 import select
+import shutil
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from ...debug import ignoring, log_ignored
+from ...protocol import code_copy
 from ...protocol.job_log import say
+from ...protocol.notices import StopWarning
 from ...protocol.packing import Packing
 from ...protocol.shared_files import is_gone
 from ...protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
 from ..budget import Budget
-from ..environment import PACK_SLOT, device_variable
 from ..notices import Notices
 from ..requeue import Requeuer, query_own_state
+from . import steps
+from .scratch import using_scratch
+from .share import KILL_WAIT_SECONDS
 
 # srun kills its step when it gets TERM. As an orphan in its own session, it gets none from Slurm.
 _DETACHED = 'log=$1; shift; ("$@" </dev/null >>"$log" 2>&1 & echo $!; wait $!; echo $?) &'
-# srun reads these as options, but they describe the whole pack.
-_OF_THE_PACK = re.compile(r"SRUN_.*|SLURM_(GPUS|GRES|MEM_PER|CPUS_PER|NTASKS|NPROCS|TRES)\w*")
 _SECONDS_BETWEEN_LOOKS = 1
-_SECONDS_TO_STOP = 30  # as Slurm's KillWait
+_SECONDS_BETWEEN_LISTINGS = 4  # of the shared file system
 _SQUEUE_SECONDS = 10
 _SECONDS_FOR_SLURM = 2  # srun may hear of a node failure before squeue shows it
 
 
 class Step:
-    def __init__(self, task: Task, slot: int, slots: int, seconds_used: int) -> None:
+    def __init__(self, task: Task, slot: int, slots: int, size: int, seconds_used: int) -> None:
         self.task, self.notices = task, Notices(task.path.parent, task.path.stem)
         self.budget = Budget(task, self.notices.restart)  # before the step counts a slice
-        self.code = 1
-        self._withdrawn_at = math.inf
-        argv = [
-            *("srun", "--exact", "--nodes=1", "--ntasks=1", "--mpi=none", "--export=ALL"),
-            *("--unbuffered", f"--job-name=gpuhpc-{task.path.stem}"),
-            *step_options(task, slots, os.environ),
-            *(
-                sys.executable,
-                "-m",
-                str(__package__).rpartition(".")[0],
-                str(task.path.parent),
-                task.path.stem,
-            ),
-            str(seconds_used),
-        ]
-        variables = {k: v for k, v in os.environ.items() if not _OF_THE_PACK.fullmatch(k)}
-        variables |= {PACK_SLOT: str(slot), **devices_without_gres(task, slot, os.environ)}
+        self.code, self.request = 1, StopWarning.NONE
+        self._kill_at = math.inf
+        self.share, srun, variables = steps.prepare(task, slot, slots, size)
+        runner = [sys.executable, *code_copy.arguments(code_copy.RUNNER)]
+        argv = [*srun, *runner, str(task.path.parent), task.path.stem, str(seconds_used)]
         shell = subprocess.Popen(
-            ["/bin/sh", "-c", _DETACHED, "sh", task.log, *argv],
+            ["/bin/bash", "-c", _DETACHED, "bash", task.log, *argv],  # sh drops exported functions
             env=variables,
             bufsize=0,
             stdout=subprocess.PIPE,
@@ -76,43 +66,24 @@ class Step:
         code = int(self._pipe.readline() or 1)
         # Some versions of srun exit with 0 if the step was cancelled before it began.
         self.code = code or int(not os.path.exists(self.task.done_file))
+        self.request = self.share.request() if self.code else StopWarning.NONE
+        shutil.rmtree(self.share.tmpdir, ignore_errors=True)
 
     def report_end(self, warning: str) -> None:
-        if self.code and not warning and self.code != EXIT_INTERRUPTED:
+        has_failed = self.code and not warning and self.code != EXIT_INTERRUPTED
+        if has_failed or warning == StopWarning.CANCEL:
             self.task.withdraw()  # a failed job must not run again if the pack is requeued
         self.notices.send("ended", exit_code=self.code, warning=warning)
 
     def stop(self) -> None:
-        """Warn the job, and kill it if it is still there after a while. srun passes both on."""
+        """Have its runner warn the program, and kill the step if that takes too long."""
+        self._kill_at = min(self._kill_at, time.monotonic() + KILL_WAIT_SECONDS)
+        with ignoring(OSError):
+            if not self.share.request():
+                self.share.request_file.write_text(StopWarning.SIGNAL)
         with ignoring(ProcessLookupError):
-            if self._withdrawn_at == math.inf:
-                self._withdrawn_at = time.monotonic()
-                os.kill(self._srun, signal.SIGUSR2)  # on USR1, Lightning would requeue the pack
-            elif time.monotonic() - self._withdrawn_at > _SECONDS_TO_STOP:
+            if time.monotonic() > self._kill_at:
                 os.kill(self._srun, signal.SIGTERM)
-
-
-def step_options(task: Task, slots: int, variables: Mapping[str, str]) -> list[str]:
-    """Return the srun options for an equal share of what the pack has been given."""
-    share = int(variables.get("SLURM_CPUS_ON_NODE", 0)) // slots
-    cores = max(task.cores, share - share % 2)  # two threads of one core go to the same step
-    memory = f"--mem={int(variables.get('SLURM_MEM_PER_NODE', 0)) // slots}"  # 0 is no limit
-    if per_core := variables.get("SLURM_MEM_PER_CPU"):
-        memory = f"--mem-per-cpu={per_core}"
-    has_gres = task.gpus and "SLURM_GPUS_ON_NODE" in variables
-    return [
-        f"--cpus-per-task={cores}",
-        memory,
-        f"--gres={f'gpu:{task.gpus}' if has_gres else 'none'}",
-    ]
-
-
-def devices_without_gres(task: Task, slot: int, variables: Mapping[str, str]) -> dict[str, str]:
-    """Select the job's GPUs on a site where Slurm does not know about them."""
-    if not task.gpus or "SLURM_GPUS_ON_NODE" in variables:
-        return {}
-    name = device_variable(task.vendor)
-    return {name: ",".join(map(str, range(slot * task.gpus, (slot + 1) * task.gpus)))}
 
 
 def run(folder: Path, packing: Packing, number: int, seconds_used: int) -> int:
@@ -120,41 +91,47 @@ def run(folder: Path, packing: Packing, number: int, seconds_used: int) -> int:
     signals: list[int] = []
     for each in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGINT):
         signal.signal(each, lambda received, _: signals.append(received))
-    steps, has_lost_job = [], False
+    tasks, has_lost_job = {}, False
     members = packing.members(number)
     for slot, index in enumerate(members):
         try:
-            task = Task.read(folder / f"{index}.json")
+            tasks[slot] = Task.read(folder / f"{index}.json")
         except FileNotFoundError as error:
             log_ignored(error)
             say(f"job {index} has failed or was cancelled, so it does not run")
             has_lost_job = True
             Notices(folder, str(index)).send("ended", exit_code=EXIT_INTERRUPTED)
-        else:
-            steps.append(Step(task, slot, len(members), seconds_used))
 
-    _watch(folder, steps, signals)
+    with using_scratch(next((task.tmpdir for task in tasks.values()), None)):
+        started = [
+            Step(task, slot, len(members), packing.size, seconds_used)
+            for slot, task in tasks.items()
+        ]
+        _watch(folder, started, signals)
 
-    unfinished = [step for step in steps if step.code and not is_gone(step.task.path)]
+    unfinished = [step for step in started if step.code and not is_gone(step.task.path)]
     if not unfinished:
-        return int(has_lost_job or any(step.code for step in steps))
-    first = max(unfinished, key=lambda step: step.code == EXIT_SLICE_ENDED)
+        return int(has_lost_job or any(step.code for step in started))
+    first = max(unfinished, key=lambda step: (step.code == EXIT_SLICE_ENDED, step.request))
     is_slice = first.code == EXIT_SLICE_ENDED
     Requeuer(first.task, first.budget, first.notices).after_notice(
-        "ended", "slice" if is_slice else "signal"
+        "ended", "slice" if is_slice else first.request or "signal"
     )
     return EXIT_SLICE_ENDED if is_slice else EXIT_INTERRUPTED
 
 
-def _watch(folder: Path, steps: Iterable[Step], signals: Container[int]) -> None:
+def _watch(folder: Path, started: Iterable[Step], signals: Container[int]) -> None:
     """Report each step's end, and stop those that are withdrawn, until all have ended."""
-    running, ask_at = set(steps), math.inf
+    running, ask_at, list_at = set(started), math.inf, 0.0
+    names: set[str] = set()
     unclear: list[Step] = []  # they have failed, or Slurm has stopped them
     while running or unclear:
         for step in select.select(running, [], [], _SECONDS_BETWEEN_LOOKS)[0]:
             running.remove(step)
             step.read_code()
-            if step.code in (0, EXIT_SLICE_ENDED):
+            if step.request == StopWarning.CANCEL:
+                step.report_end(step.request)
+            elif step.code in (0, EXIT_SLICE_ENDED):
                 step.report_end("slice" if step.code else "")
             else:
                 unclear.append(step)
@@ -163,12 +140,15 @@ def _watch(folder: Path, steps: Iterable[Step], signals: Container[int]) -> None
         if unclear and (is_ending or time.monotonic() >= ask_at):
             warning = "signal" if is_ending else _warning_of_pack()
             while unclear:
-                unclear.pop().report_end(warning)
-        with ignoring(OSError):
-            names = set(os.listdir(folder))  # a listing makes NFS check its cache
-            for step in running:
-                if f"{step.task.path.stem}.cancelled" in names:
-                    step.stop()
+                step = unclear.pop()
+                step.report_end(warning or step.request)
+        if time.monotonic() >= list_at:
+            list_at = time.monotonic() + _SECONDS_BETWEEN_LISTINGS
+            with ignoring(OSError):
+                names = set(os.listdir(folder))  # a listing makes NFS check its cache
+        for step in running:
+            if f"{step.task.path.stem}.cancelled" in names or step.share.request():
+                step.stop()
 
 
 def _warning_of_pack() -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 import signal
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -97,3 +98,19 @@ def read_proc(pid: int, file: str) -> str:
     with ignoring(OSError):
         return Path(f"/proc/{pid}/{file}").read_text(errors="replace")
     return ""
+
+
+def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
+    for process in processes:
+        with ignoring(psutil.Error):
+            process.send_signal(number)
+
+
+def exit_as(code: int) -> int:
+    """Return a command's exit code, or die of the same signal, so that srun and sacct report it."""
+    if code < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        signal.raise_signal(-code)
+    return code

@@ -51,7 +51,7 @@ class Roles:
         self, trainers: Iterable[psutil.Process] = (), sruns: Iterable[psutil.Process] = ()
     ) -> None:
         self.trainers = list(trainers)
-        self.sruns = list(sruns)  # their tasks are not our descendants
+        self.sruns = list(sruns)  # Slurm starts their tasks, and signals them
         self.launchers: list[psutil.Process] = []
         self.shells: list[psutil.Process] = []
         self.traps: dict[psutil.Process, Trap] = {}  # by shell
@@ -95,7 +95,9 @@ def _roles_in_tree(
 ) -> Roles:
     name = process.name()
     if name == "srun":
-        return Roles(sruns=[process])
+        roles = find_roles(children(process), number, others)  # see allocation/relay.py
+        roles.sruns = [process]
+        return roles
     handles_signal = has_handler(process, number)
     is_shell = _is_shell(process)
     is_helper = name == _LOADER_WORKER or (handles_signal and _serves_fuse_mount(process))

@@ -4,9 +4,10 @@ import os
 import select
 import subprocess
 
+from ..environment import for_own_commands
+
 STEP_NAME = "gpuhpc-sentinel"
 _SCRIPT = 'trap "echo warned; exit" TERM USR1 USR2; read _'
-_VARIABLES_FOR_SRUN = {"SLURM_JOB_ID", "SLURM_CONF", "SLURM_CONF_SERVER"}
 _STOP_TIMEOUT_SECONDS = 2
 
 
@@ -22,15 +23,9 @@ class Sentinel:
             *([f"--nodelist={node}"] if node else []),
             *("/bin/sh", "-c", _SCRIPT),
         ]
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if name in _VARIABLES_FOR_SRUN
-            or not name.startswith(("SLURM_", "SRUN_", "GPUHPC_STEP_"))
-        }
         self.process = subprocess.Popen(
             argv,
-            env=environment,
+            env=for_own_commands(),
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -23,6 +23,7 @@ from .processes import (
     is_pending,
     is_running,
     leads_group,
+    send,
     status_field,
     with_descendants,
 )
@@ -116,7 +117,7 @@ class SupervisedCommand:
         roles = find_roles(self._roots(), self._signal, [*self.signals, signal.SIGTERM])
         # Pause the shells. A shell that continued would run the rule's next command. A shell that
         # died would take its container, or its launcher's other ranks, with it.
-        _send(roles.shells_to_pause, signal.SIGSTOP)
+        send(roles.shells_to_pause, signal.SIGSTOP)
         self._warned.update(self._signalled_by_slurm(roles))
         left_to_traps = {each for trap in self._first_traps(roles).values() for each in trap.savers}
         targets = set(roles.trainers) - left_to_traps if roles.saving else self._processes()
@@ -140,20 +141,20 @@ class SupervisedCommand:
             # The children of a shell that has been warned may belong to its trap.
             self._run_traps({s: due[s] for s in due if s not in self._warned}, meanwhile)
             resumed = paused.intersection(with_descendants(due))
-            _send(resumed, signal.SIGCONT)
+            send(resumed, signal.SIGCONT)
             paused.difference_update(resumed)
-            _send(filter(_is_awake, paused), signal.SIGSTOP)  # Slurm sends CONT before its TERM
+            send(filter(_is_awake, paused), signal.SIGSTOP)  # Slurm sends CONT before its TERM
             return not any(map(is_running, roles.saving))
 
         self.wait(has_saved)
-        _send(roles.shells_to_pause, signal.SIGKILL)
+        send(roles.shells_to_pause, signal.SIGKILL)
         self.wait(lambda: not self._processes(), _LEFTOVER_SECONDS)
 
     def kill(self, *, spare: Collection[psutil.Process] = ()) -> None:
         """Kill what is left of the command, and wait for those in `spare` to end by themselves."""
 
         def has_ended() -> bool:
-            _send((each for each in self._processes() if each not in spare), signal.SIGKILL)
+            send((each for each in self._processes() if each not in spare), signal.SIGKILL)
             return self.has_ended and not any(map(is_running, spare))
 
         self.wait(has_ended)
@@ -192,23 +193,23 @@ class SupervisedCommand:
 
         if held and self._filter:  # or a signal that Slurm is still sending would stay pending too
             self.wait(lambda: self._canary.pid in self.exit_codes, _SIGNAL_SPREAD_SECONDS)
-        _send(held, signal.SIGSTOP)
+        send(held, signal.SIGSTOP)
         self.wait(lambda: not any(map(_is_awake, held)), _PAUSE_SECONDS)
         for shell, trap in traps.items():
             self._warn_once([shell], trap.signal)
-        _send(traps, signal.SIGCONT)
+        send(traps, signal.SIGCONT)
         wait_for_signal(unsure, _PAUSE_SECONDS)
         for shell, trap in traps.items():
             if not has_passed_on(shell):  # a shell runs no trap until its foreground command ends
                 self._warn_once(in_front[shell], trap.signal)
-            _send(in_front[shell], signal.SIGCONT)
+            send(in_front[shell], signal.SIGCONT)
         wait_for_signal(trainers, _TRAP_SECONDS)
         waiting = [each for shell in traps for each in trainers[shell]]
         self.wait(lambda: all(map(self._pending_signals, waiting)), _SIGNAL_SPREAD_SECONDS)
         # If a trap has sent the checkpoint signal itself, ours merges with that one.
         told = with_descendants(p for p in waiting if self._pending_signals(p) - {self._signal})
         self._warn_once(set(waiting).difference(told), self._signal)
-        _send(waiting, signal.SIGCONT)
+        send(waiting, signal.SIGCONT)
 
     def _pending_signals(self, process: psutil.Process) -> set[signal.Signals]:
         return {each for each in (*_WARNING_SIGNALS, self._signal) if is_pending(process, each)}
@@ -284,7 +285,7 @@ class SupervisedCommand:
         for target in targets:
             if self._filter:
                 self._filter.allow_once(target, number)
-            _send([target], number)
+            send([target], number)
 
     def _is_traced(self, process: psutil.Process) -> bool:
         return self._filter is not None and self._filter.is_attached(process)
@@ -300,9 +301,3 @@ def _is_awake(process: psutil.Process) -> bool:
     with ignoring(psutil.Error):
         return process.is_running() and process.status() not in stopped
     return False
-
-
-def _send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
-    for process in processes:
-        with ignoring(psutil.Error):
-            process.send_signal(number)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ...placement.place import Placement
 from ...slurm import sacct, sbatch, scancel, scontrol, sinfo, squeue, usage
-from ...slurm.commands import Commands, clean_environment
+from ...slurm.commands import Commands
+from ...slurm.variables import clean_environment
 from .base import OWN_USER, Backend
 from .dead_ends import PendingJobs, SubmitCaps
 

@@ -1,0 +1,72 @@
+"""Start a task as a job step, so that Slurm confines it, and make that step look like a job."""
+
+import json
+import os
+import re
+from functools import cache
+
+from ...protocol.task import Task
+from ..environment import DEVICE_VARIABLES, for_own_commands, replace_environment
+from ..requeue import output_of
+from .division import Part, confined_cores, share_of
+from .share import Share
+
+VARIABLE = "GPUHPC_STEP_OF"  # the step's share, and the allocation's variables
+_SLURMS = re.compile("(SLURM|SRUN|SQUEUE|SACCT|SCANCEL|SCONTROL|PMI|PMIX)_")
+_COMMAND_SECONDS = 10
+
+
+def prepare(
+    task: Task, slot: int, slots: int, size: int
+) -> tuple[Share, list[str], dict[str, str]]:
+    """Return one of `slots` equal shares, the srun that starts its step, and srun's variables.
+
+    The allocation's memory is for `size` tasks, even if it has fewer.
+    """
+    whole = dict(os.environ)
+    cpus = int(whole.get("SLURM_CPUS_ON_NODE", 0)) // slots
+    # Slurm gives a step whole cores. If that would leave no room for all, we choose the CPUs.
+    threads = 2 if cpus - cpus % 2 >= task.cores else _threads_per_core()
+    is_exact = cpus - cpus % threads >= task.cores
+    cpus -= cpus % threads if is_exact else 0
+    cores = [] if is_exact else confined_cores(whole)[slot * cpus : (slot + 1) * cpus]
+    mem_mib = int(whole.get("SLURM_MEM_PER_NODE", 0)) // size  # 0 is no limit
+    mem_mib = mem_mib or cpus * int(whole.get("SLURM_MEM_PER_CPU", 0))
+    gpus = list(range(slot * task.gpus, (slot + 1) * task.gpus))
+    share = share_of(Part(slot, task.cores, cores, gpus, mem_mib), task, task.gpus * slots, whole)
+    gres = f"gpu:{task.gpus}" if task.gpus and "SLURM_GPUS_ON_NODE" in whole else "none"
+    srun = [
+        *("srun", "--nodes=1", "--ntasks=1", "--mpi=none", "--export=ALL", f"--mem={mem_mib}"),
+        *(["--exact", f"--cpus-per-task={cpus}", f"--gres={gres}"] if is_exact else ["--overlap"]),
+        f"--job-name=gpuhpc-{task.path.stem}",
+    ]
+    slurms = {name: value for name, value in whole.items() if _SLURMS.match(name)}
+    settings = json.dumps([share, is_exact, cores, slurms])
+    return share, srun, {**for_own_commands(), VARIABLE: settings}
+
+
+@cache
+def _threads_per_core() -> int:
+    node = output_of(["scontrol", "show", "node", os.environ["SLURMD_NODENAME"]], _COMMAND_SECONDS)
+    return int(found[1]) if (found := re.search(r"ThreadsPerCore=(\d+)", node)) else 2
+
+
+def enter(task: Task) -> None:
+    """Inside the step, take on the share that Slurm has given it, and hide that it is a step."""
+    stored, is_exact, cores, allocation = json.loads(os.environ.pop(VARIABLE))
+    share, step = Share(*stored)._replace(owner=os.getpid(), is_step=True), dict(os.environ)
+    if cores:
+        os.sched_setaffinity(0, cores)
+    if is_exact and (count := len(confined_cores(step))):
+        names = ("SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE")
+        share.variables.update(dict.fromkeys(names, str(count)))
+    if is_exact and "SLURM_STEP_GPUS" in step:  # Slurm has chosen them
+        share.variables.update({name: step[name] for name in DEVICE_VARIABLES if name in step})
+        share.variables["SLURM_JOB_GPUS"] = step["SLURM_STEP_GPUS"]
+    others = {name: value for name, value in step.items() if not _SLURMS.match(name)}
+    replace_environment(share.environment(others | allocation))
+    # srun connects a step to pipes, and a batch script has these.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    log = os.open(task.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    os.dup2(log, 1)
+    os.dup2(log, 2)

@@ -1,0 +1,167 @@
+"""A program sees what it would see if its user had submitted it alone, with plain sbatch.
+
+A new way to run a job must be added to WAYS.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from harness import IDLE, REPO, WHOLE, until, wait_for
+
+# It runs the probe by itself and as a step, and then the commands whose results must be the same.
+SCRIPT = """\
+set -e
+mkdir -p seen/$1
+python probe.py seen/$1/job
+srun python probe.py seen/$1/step > /dev/null
+{
+    module load thing
+    grep Sig[BI] /proc/self/status
+    srun --input=rows wc -l
+    srun --label --ntasks=1 --gres=gpu:1 sh -c 'echo $SLURM_NTASKS'
+    squeue --noheader --jobs $SLURM_JOB_ID --format=%T
+    mpirun.openmpi -n 1 ./ranks
+} > seen/$1/results
+"""
+RANKS = """
+    #include <mpi.h>
+    #include <stdio.h>
+    int main() { int n; MPI_Init(0, 0); MPI_Comm_size(MPI_COMM_WORLD, &n); printf("%d\\n", n);
+                 return MPI_Finalize(); }
+"""
+USERS_SHELL = {
+    "BASH_FUNC_module%%": '() { echo "$@"; }',
+    "SLURM_MPI_TYPE": "pmi2",
+    "PMIX_MCA_gds": "hash",
+    "SQUEUE_SORT": "i",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self",
+    "LANG": "C.UTF-8",
+}
+SHELL = 'shell: "bash probe.sh {rule}{wildcards.n}"'
+RUN = 'run: shell("bash probe.sh {rule}{wildcards.n}")'
+# The rule's last lines, its partition and its number of jobs.
+WAYS = {
+    "alone": (SHELL, "shared", 1),
+    "through_snakemake": (RUN, "shared", 1),
+    "array": (SHELL, "shared", 2),
+    "pack": (SHELL, "safe", 2),
+    "pack_through_snakemake": (RUN, "safe", 2),
+    "group": (f'group: "team"\n    {SHELL}', "shared", 1),
+    "group_through_snakemake": (f'group: "team"\n    {RUN}', "shared", 1),
+    "detached": (SHELL, "shared", 1),
+}
+OPTIONS = ["--gres=gpu:1", "--nodes=1", "--ntasks=1", "--cpus-per-task=2", "--mem=1000M"]
+# What the architecture page says that we add, and what local Snakemake sets for every command.
+ADDED = re.compile(
+    r"GPUHPC_\w+|MASTER_(ADDR|PORT)|SRUN_CPUS_PER_TASK|\w+_(NUM|MAXIMUM)_THREADS|TMP|TEMP|TEMPDIR"
+    r"|SHLVL|_|OLDPWD|\w+_PACK_GROUP_0"  # and what only a shell or srun itself reads
+)
+# These differ between any two jobs, so only their presence is compared.
+OWN = re.compile(
+    r"SLURM_(JOB_?ID|JOB_(NAME|PARTITION|GPUS|\w+_TIME)|STEP_GPUS|\w*(NODELIST|PORT|PID)"
+    r"|TOPOLOGY_ADDR)|SLURMD_NODENAME|HOSTNAME|PMI_(FD|JOBID)|TMPDIR|SLURM_STEP_?ID"
+)
+DEVICES = re.compile(r"\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK")
+
+
+@pytest.fixture
+def cluster(workflow_on, tmp_path_factory):
+    """A workflow on whole nodes, some of which a second partition shares out."""
+    site = tmp_path_factory.getbasetemp() / "mixed.yaml"
+    site.write_text(f"format: 1\nextends: {WHOLE}\nroutes:\n  shared: {{partition: shared}}\n")
+    return workflow_on(site)
+
+
+def rule(name, lines, partition):
+    return (
+        f'rule {name}:\n    output: touch("done/{name}-{{n}}")\n    threads: 2\n'
+        f'    resources: gpu=1, mem_mb=1000, slurm_partition="{partition}"\n    {lines}\n'
+    )
+
+
+def comparable(path):
+    seen = json.loads(path.read_text())
+    variables = {k: v for k, v in seen.pop("environment").items() if not ADDED.fullmatch(k)}
+    variables["PATH"] = re.sub(r"^[^:]*(gpuhpc[^:]*)/bin:", "", variables["PATH"])
+    variables |= {name: "own" for name in variables if OWN.fullmatch(name)}
+    variables |= {k: len(v.split(",")) for k, v in variables.items() if DEVICES.fullmatch(k)}
+    return seen | variables
+
+
+def test_every_way_to_run_a_job_shows_it_what_plain_sbatch_does(cluster):
+    cluster.environment |= USERS_SHELL
+    shutil.copy(REPO / "tests" / "probe.py", cluster.folder)
+    cluster.write(SCRIPT, "probe.sh")
+    cluster.write("a\nb\nc\n", "rows")
+    compiler = ["mpicc.openmpi", cluster.write(RANKS, "ranks.c"), "-o", cluster.folder / "ranks"]
+    subprocess.run(compiler, check=True)
+    jobs = {way: [f"done/{way}-{n}" for n in range(count)] for way, (_, _, count) in WAYS.items()}
+    rules = "".join(rule(way, lines, partition) for way, (lines, partition, _) in WAYS.items())
+    cluster.write(rules)
+
+    plain = ["sbatch", "--partition=shared", "--export=ALL", "--open-mode=append", *OPTIONS]
+    script = cluster.write("#!/bin/bash\nbash probe.sh plain && touch plain-done", "plain.sh")
+    subprocess.run([*plain, script], cwd=cluster.folder, env=cluster.environment, check=True)
+    detached = jobs.pop("detached")
+    cluster.run(*(job for each in jobs.values() for job in each), "--group-components", "team=2")
+    assert len(cluster.submissions()) == 1 + len(jobs) - 1  # the group's two rules go together
+    cluster.gpuhpc("run", "--detach", f"--gpuhpc-site={cluster.site}", "--jobs=1", *detached)
+    wait_for(lambda: cluster.has(detached[0]) and cluster.has("plain-done"), "the last jobs")
+
+    expected, *others = sorted(cluster.folder.glob("seen/*"), key=lambda p: p.name != "plain")
+    assert len(others) == sum(count for _, _, count in WAYS.values())
+    assert (expected / "results").read_text().endswith("3\n0: 1\nRUNNING\n1\n")
+    differences = {}
+    for folder in others:
+        assert (folder / "results").read_text() == (expected / "results").read_text(), folder.name
+        for kind in ("job", "step"):
+            seen, wanted = comparable(folder / kind), comparable(expected / kind)
+            for name in seen.keys() | wanted.keys():
+                if seen.get(name) != wanted.get(name):
+                    differences[folder.name, kind, name] = (wanted.get(name), seen.get(name))
+    assert not differences, "\n".join(map(str, sorted(differences.items())))
+
+    def variables(name, kind="job"):
+        return json.loads((cluster.folder / "seen" / name / kind).read_text())["environment"]
+
+    assert len({variables(each.name)["SLURM_JOB_ID"] for each in others}) == len(others)
+    for pair in (("pack0", "pack1"), ("group0", "group_through_snakemake0")):
+        for name in ("TMPDIR", "MASTER_PORT", "CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"):
+            first, second = ([variables(each, k)[name] for k in ("job", "step")] for each in pair)
+            assert first[0] == first[1] != second[0] == second[1], name
+
+
+@pytest.mark.parametrize("way", ["array", "pack", "group"])
+def test_scancel_and_requeue_inside_a_job_act_on_that_job_alone(cluster, way):
+    """The job with the lowest id acts, since in an array that is the array's own id."""
+    cluster.write(
+        f"""
+        echo $SLURM_JOB_ID $1 >> starts
+        [ $GPUHPC_RESTART_COUNT = 0 ] || exit 0
+        until [ $(wc -l < starts) -ge 2 ]; do sleep 0.1; done
+        if [ $(sort -n starts | head -1 | cut -d' ' -f1) = $SLURM_JOB_ID ]; then
+            trap 'echo $1 > stopped; exit 0' TERM
+            srun $COMMAND $SLURM_JOB_ID; {IDLE}
+        fi
+        {until("stopped")}
+        """,
+        "job.sh",
+    )
+    lines = 'group: "team"\n    ' * (way == "group") + 'shell: "bash job.sh {wildcards.n}"'
+    cluster.write(rule("work", lines, WAYS[way][1]))
+    jobs = ["done/work-0", "done/work-1", "--keep-going", "--group-components", "team=2"]
+    for command, code in (("scontrol requeue", 0), ("scancel", 1)):
+        cluster.run(*jobs, code=code, COMMAND=command)
+        actor, starts = cluster.read("stopped"), [row[-1] for row in cluster.lines("starts")]
+        assert sorted(starts) == sorted("01" + ("" if code else actor))
+        assert [cluster.has(f"done/work-{n}") for n in "01"] == [
+            not code or n != actor for n in "01"
+        ]
+        shutil.rmtree(cluster.folder / "done")
+        for name in ("starts", "stopped"):
+            (cluster.folder / name).unlink()
