@@ -17,7 +17,7 @@ from snakemake_executor_plugin_gpuhpc.snakemake_internals import names, patches
 
 
 def targets():
-    return [patch.check() for patch in patches.REGISTRY]
+    return [patch.check() for patch in patches.REGISTRY if patch.is_needed]
 
 
 def test_the_patches_are_undone():
@@ -43,11 +43,11 @@ def test_the_patches_are_undone():
     ],
 )
 def test_an_unexpected_snakemake_is_refused_before_anything_is_patched(monkeypatch, change, said):
-    before = patches.FRACTIONS.check()
+    before = patches.API_EXIT.check()
     change(monkeypatch)
     with pytest.raises(names.UnsupportedSnakemakeError, match=f"snakemake>=9.3,<10.*{said}"):
         RunPatches.apply()
-    assert patches.FRACTIONS.check() is before
+    assert patches.API_EXIT.check() is before
 
 
 def test_the_message_names_the_versions_that_the_package_requires():
