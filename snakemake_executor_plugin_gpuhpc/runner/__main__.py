@@ -1,230 +1,24 @@
-"""Run one task of a submission: its arguments are FOLDER INDEX SECONDS_ALREADY_USED."""
+"""What a job script starts. Its arguments are FOLDER INDEX SECONDS_ALREADY_USED."""
 
-import math
 import os
 import signal
 import sys
-import time
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from ..debug import ignoring, log_ignored
-from ..errors import GpuhpcError
-from ..protocol import code_copy, progress
-from ..protocol.job_log import keep_rule_logs, say, say_start
-from ..protocol.local_writes import LogFlusher
-from ..protocol.packing import Packing
-from ..protocol.private_files import private
-from ..protocol.shared_files import refresh
-from ..protocol.submission import log_link_name
-from ..protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
-from . import direct, job_files, late_writes
-from .allocation import stand_ins, steps
-from .allocation.scratch import using_scratch
-from .allocation.share import Share
-from .batch import Batch
-from .budget import Budget
-from .checkpointing import checkpoints
-from .checkpointing.save_watch import BackupThread, SaveWatch
-from .environment import job_environment, replace_environment
-from .notices import Notices
-from .ownership import Ownership, SupersededError
+from . import dispatcher
 from .quick_exit import run_and_exit
-from .requeue import Requeuer
 from .shell import interactive
-from .signals.slice_timer import SliceTimer
-
-_SECONDS_BETWEEN_LOOKS = 1
 
 
-def main(folder: Path, index: str, seconds_used: int) -> int:
+def main(folder: Path, index: int, seconds_used: int) -> int:
     for number in (signal.SIGINT, signal.SIGQUIT):  # which a shell's background command ignores
         signal.signal(number, signal.SIG_DFL)
     # With it, srun cannot start a step. sbatch itself leaves it out from Slurm 26.05 on.
     os.environ.pop("SLURM_JWT", None)
     if interactive.VARIABLE in os.environ:
         return interactive.main()
-    refresh([folder])  # its task file may have been withdrawn since an earlier start on this node
-    is_step = steps.VARIABLE in os.environ or Share.of(os.environ).has_neighbours
-    if not is_step and (packing := Packing.read(folder)):
-        from .allocation import dispatcher as pack
-
-        return pack.run(folder, packing, int(index), seconds_used)
-    began = time.monotonic() - seconds_used
-    try:
-        task = Task.read(folder / f"{index}.json")
-    except FileNotFoundError as error:
-        log_ignored(error)
-        say("this submission was cancelled or given up, so it does nothing")
-        return EXIT_INTERRUPTED
-    except GpuhpcError as error:
-        say(str(error))
-        return 1
-    if steps.VARIABLE in os.environ:
-        steps.enter(task)
-    replace_environment(Share.of(os.environ).environment(os.environ))
-    try:
-        with _debug_log_if(task.verbose), using_scratch(None if is_step else task.tmpdir):
-            return _run(task, folder, index, began)
-    except SupersededError as error:
-        log_ignored(error)
-        say(f"a later copy of {task.label} has started, so this one stops")
-        return EXIT_INTERRUPTED
-
-
-def _debug_log_if(verbose: bool) -> AbstractContextManager[None]:
-    if not verbose:
-        return nullcontext()
-    import logging
-
-    from ..verbose import showing_debug_log
-
-    return showing_debug_log(logging.StreamHandler())
-
-
-def _run(task: Task, folder: Path, index: str, began: float) -> int:
-    refresh([task.done_file])
-    if os.path.exists(task.done_file):
-        say(f"{task.label} has already succeeded, and does not run again")
-        Notices(folder, index).send("exit", exit_code=0)
-        return 0
-
-    notices = Notices(folder, index)
-    notices.send("start")
-    with ignoring(OSError):
-        private(task.log)  # Slurm has made a new one if it was deleted while the job was queued
-    budget = Budget(task, notices.restart)
-    requeuer = Requeuer(task, budget, notices)
-    if budget.retries_left < 0 and requeuer.is_unattended("start", wait=True):
-        say(f"{task.label} has spent its preemption retries, so it waits for the next run")
-        notices.send("exit", exit_code=EXIT_INTERRUPTED)
-        return EXIT_INTERRUPTED
-    ownership = Ownership(task, notices.restart)
-    if seconds := ownership.take():
-        say(f"an earlier copy did not report its end, so it gets {seconds:g} s to stop")
-        time.sleep(seconds)
-    refresh(task.files())
-    ownership.clear_shadow_folders(remove=True)
-    try:
-        task = job_files.begin(task, notices)
-    except OSError as error:
-        say(f"{error.filename} cannot be written: {error.strerror}")
-        notices.send("exit", exit_code=1)
-        ownership.release()
-        return 1
-    folders = [Path(member.checkpoint_dir) for member in task.members]
-    starts = task.earlier_starts + notices.restart
-    starts = starts or int(any(map(os.listdir, folders)))  # from a run before this one
-    keep_rule_logs(task.log, task.rule_logs, starts)
-    os.environ.update(job_environment(task, starts, os.environ))
-    os.environ.update(stand_ins.environment(task, os.environ))
-    say_start(task.label, notices.job_id, notices.node, starts)
-
-    started_at, start_in = time.time(), os.getcwd()
-    task = direct.unless_outdated(task)
-    if task.direct:
-        os.chdir(task.direct.workdir)
-    timer = SliceTimer(began, budget.warn_after, task.slice_seconds) if budget.warn_after else None
-    batch = Batch(task, timer)
-    backups = BackupThread(folders)
-    backups.start()
-    logs = LogFlusher([task.log, *task.rule_logs])
-
-    def meanwhile() -> None:
-        ownership.check_if_due()
-        logs.flush_if_due()
-
-    try:
-        batch.watch(meanwhile)
-        ownership.check()
-        if batch.warning == "slice":
-            budget.count_slice(task.slice_seconds)  # in case that Slurm kills us during the save
-        watch = backups.watch_warned_save() if batch.warning else None
-        if watch:
-            _let_program_save(task, batch, notices, ownership, requeuer, watch)
-        ownership.check()
-    except SupersededError:
-        batch.kill()
-        batch.finish()
-        late_writes.undo(task, ownership)
-        raise
-    backups.stop()
-    code, usage = batch.finish()
-    warning = batch.warning  # read once, since a later signal must change nothing
-    if code == 0 and not warning and ownership.was_disturbed():
-        _start_again(task, start_in, began)
-    ownership.clear_shadow_folders(remove=bool(warning))
-    if task.direct:
-        code = job_files.conclude(task, task.direct, code, started_at, was_warned=bool(warning))
-    details = {}
-    if warning:
-        watch = watch or backups.watch_warned_save()
-        details = watch.status()
-        wrote = details.get("saved_file", "nothing to $GPUHPC_CHECKPOINT_DIR")
-        say(f"the program saved {wrote} after the warning")
-        progress.unmark_recently_finished(task, watch.warned_at)
-        if code == 0 or not task.keep_incomplete:
-            job_files.remove_unfinished_outputs(task)
-        code = EXIT_SLICE_ENDED if warning == "slice" else EXIT_INTERRUPTED
-    elif code == EXIT_SLICE_ENDED or (
-        code == EXIT_INTERRUPTED and Share.of(os.environ).has_neighbours
-    ):
-        # The run, or the pack, would take the program's own code for ours.
-        details["program_exit_code"], code = code, 1
-    elif code == 0:
-        with ignoring(OSError):
-            task.mark_done()
-            (folder / log_link_name(index)).unlink(missing_ok=True)
-        late_writes.keep_spares(task, ownership)
-    job_files.end(task, succeeded=code == 0)
-    for saves in backups.saves if code else ():
-        has_obeyed = bool(batch.trainers or details.get("saved"))
-        if saves.is_whole(was_killed=batch.was_killed, has_obeyed_warning=has_obeyed):
-            checkpoints.mark_whole(saves.folder)
-    notices.send("exit", exit_code=code, warning=warning, usage=usage, **details)
-    if code == 0:
-        backups.join()
-    for checkpoint_dir in folders:
-        checkpoints.tidy(checkpoint_dir, succeeded=code == 0)
-    ownership.release()
-    if warning == "slice":
-        budget.count_slice(time.monotonic() - began)
-    requeuer.after_notice("exit", warning)
-    return code
-
-
-def _start_again(task: Task, folder: str, began: float) -> None:
-    say("an old copy of the job has woken up and may have written its outputs, so it runs again")
-    os.chdir(folder)
-    arguments = [str(task.path.parent), task.path.stem, str(int(time.monotonic() - began))]
-    os.execv(sys.executable, [sys.executable, *code_copy.arguments(code_copy.RUNNER), *arguments])
-
-
-def _let_program_save(
-    task: Task,
-    batch: Batch,
-    notices: Notices,
-    ownership: Ownership,
-    requeuer: Requeuer,
-    watch: SaveWatch,
-) -> None:
-    """Warn the program, and report on its save as it goes, since Slurm may kill us at any time."""
-    ownership.note_warning()
-    last_look = -math.inf
-
-    def report() -> None:
-        nonlocal last_look
-        ownership.check_if_due()
-        if time.monotonic() - last_look >= _SECONDS_BETWEEN_LOOKS:
-            requeuer.during_save(batch.warning, may_be_killed=batch.may_be_killed)
-            # Send it even with no change, since Snakemake may have removed the last one unread.
-            notices.send("warned", warning=batch.warning, **watch.status())
-            last_look = time.monotonic()
-
-    why = "the time slice is ending" if batch.warning == "slice" else "the job is being stopped"
-    say(f"{why}, so the program gets SIG{task.checkpoint_signal} and time to save")
-    batch.let_program_save(meanwhile=report)
+    return dispatcher.run(folder, index, seconds_used)
 
 
 if __name__ == "__main__":
-    run_and_exit(lambda: main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])))
+    run_and_exit(lambda: main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])))

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from ...debug import ignoring
 from ...errors import GpuhpcError
 from .. import own_code
+from ..signals.signal_filter import slurm_signals_every_process
 from . import relay, srun_task
 from .division import Devices
 from .share import Share
@@ -21,6 +22,7 @@ _OPTION_IN_HELP = re.compile(r"^ +(?:(-\w),? +)?(--[\w-]+)(=?)", re.MULTILINE)
 _NO_PLAIN_COMMAND = re.compile(r"--(multi-prog|bcast)")
 _IN_OTHER_SOFTWARE = re.compile(r"--(pty|container|environment|uenv)")
 _FEW_VARIABLES = re.compile(r"--export(?!=ALL)")  # our Python may need the others
+_ONE_PLAIN_TASK = re.compile(r"( ?((-[nN]|--ntasks|--nodes)[ =]?1|-u|--unbuffered|--mem\S+))*")
 # With these, srun would wait for cores or GPUs of the allocation, which the neighbours hold.
 _CHOOSING_VARIABLES = re.compile(
     r"(SLURM|SRUN)_(CPUS_PER_\w+|GPUS(_PER_\w+)?|GRES|TRES_\w+|[CG]PU_BIND|HINT|EXACT|EXCLUSIVE"
@@ -31,8 +33,8 @@ _SET_FOR_AN_ARRAY = [f"SLURM_ARRAY_TASK_{name}" for name in ("COUNT", "MAX", "MI
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
-def prepare(arguments: list[str], variables: dict[str, str], share: Share) -> list[str]:
-    """Return the arguments for the real srun, and remove what it must not see from `variables`."""
+def command_line(arguments: list[str], variables: dict[str, str], share: Share) -> list[str]:
+    """Return what to run for an `srun` with these arguments, and adjust its `variables`."""
     count = count_options(arguments, subprocess.check_output(["srun", "--help"], text=True))
     options, command = arguments[: count or 0], arguments[count or 0 :]
     is_plain = count is not None and not any(map(_IN_OTHER_SOFTWARE.match, options))
@@ -45,10 +47,18 @@ def prepare(arguments: list[str], variables: dict[str, str], share: Share) -> li
         own |= {name: variables[name] for name in _SET_ANEW_IN_A_STEP if name in variables}
         own |= {name: variables.pop(name) for name in hidden}
         options, of_tasks = _within(share, options, Devices(variables, share.vendor, share.gpus))
+        # Inside a step, srun would get the signal of the grace time, and kill its task at once.
+        is_at_risk = (
+            share.is_step and settings["may_be_preempted"] and slurm_signals_every_process()
+        )
+        if is_plain and is_at_risk and _ONE_PLAIN_TASK.fullmatch(" ".join(options)):
+            variables |= own | of_tasks[0]
+            return command
+        options = ["--overlap", f"--nodelist={variables['SLURMD_NODENAME']}", *options]
         if is_plain:
             path = f"{share.tmpdir}/.gpuhpc-srun-{os.getpid()}"
             relay.start_server(path, command, [own | each for each in of_tasks])
-            return [*options, *own_code.command(relay.__name__), path, settings["signal"]]
+            return ["srun", *options, *own_code.command(relay.__name__), path, settings["signal"]]
         if share.is_step and not {"--version", "-V", "--help", "-h"}.intersection(arguments):
             raise GpuhpcError(
                 "this srun cannot run in a job that shares a node. Use --gpuhpc-no-packs."
@@ -59,7 +69,7 @@ def prepare(arguments: list[str], variables: dict[str, str], share: Share) -> li
     if count is not None and share.job_id != share.address:
         unset = (f"-u{name}" for name in _SET_FOR_AN_ARRAY)
         command = ["/usr/bin/env", *unset, *map("=".join, own.items()), *command]
-    return [*options, *command]
+    return ["srun", *options, *command]
 
 
 def _within(
@@ -83,8 +93,7 @@ def _within(
         of_tasks = [gpus := _free_gpus(share, count) if count < len(gpus) else gpus]
     variables = {"SLURM_CPUS_PER_TASK": asked.cpus_per_task} if asked.cpus_per_task else {}
     variables |= {"SLURM_GPUS_ON_NODE": str(len(gpus))} if gpus else {}
-    here = f"--nodelist={os.environ['SLURMD_NODENAME']}"
-    return ["--overlap", here, *others], [variables | devices.selecting(each) for each in of_tasks]
+    return others, [variables | devices.selecting(each) for each in of_tasks]
 
 
 def _count_of_gpus(text: str) -> int:

@@ -34,6 +34,7 @@ def settings_of(task: Task) -> str:
         "may_trace": task.may_trace,
         "task": str(task.path),
         "may_save": task.may_save,
+        "may_be_preempted": task.may_be_preempted,
         "first_node": os.environ.get("SLURMD_NODENAME"),
     }
     return json.dumps(settings)

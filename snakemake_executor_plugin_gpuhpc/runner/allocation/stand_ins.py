@@ -14,7 +14,7 @@ from ...protocol.notices import StopWarning
 from ...protocol.task import Task
 from .. import own_code
 from ..quick_exit import run_and_exit
-from . import srun, srun_task
+from . import srun_task
 from .share import Share
 
 COMMAND_VARIABLE = "GPUHPC_STEP_COMMAND"
@@ -41,7 +41,9 @@ def main(command: str, arguments: list[str]) -> int:
     if share.has_neighbours:
         variables |= dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), share.allocation_id)
     if command == "srun":
-        arguments = srun.prepare(arguments, variables, share)
+        from . import srun  # every job imports this module, and few run srun
+
+        command, *arguments = srun.command_line(arguments, variables, share)
     elif share.has_other_id:
         if share.has_neighbours and not share.has_ranks:
             rest = _stop_alone(command, arguments, share)

@@ -15,19 +15,20 @@ import time
 from collections.abc import Container, Iterable
 from pathlib import Path
 
-from ...debug import ignoring, log_ignored
-from ...protocol import code_copy
-from ...protocol.job_log import say
-from ...protocol.notices import StopWarning
-from ...protocol.packing import Packing
-from ...protocol.shared_files import is_gone
-from ...protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
-from ..budget import Budget
-from ..notices import Notices
-from ..requeue import Requeuer, query_own_state
-from . import steps
-from .scratch import using_scratch
-from .share import KILL_WAIT_SECONDS
+from ..debug import ignoring
+from ..protocol import code_copy
+from ..protocol.job_log import say
+from ..protocol.notices import StopWarning
+from ..protocol.packing import Packing
+from ..protocol.shared_files import is_gone, refresh
+from ..protocol.task import EXIT_INTERRUPTED, EXIT_SLICE_ENDED, Task
+from . import task_start
+from .allocation import steps
+from .allocation.scratch import using_scratch
+from .allocation.share import KILL_WAIT_SECONDS, Share
+from .budget import Budget
+from .notices import Notices
+from .requeue import Requeuer, query_own_state
 
 # srun kills its step when it gets TERM. As an orphan in its own session, it gets none from Slurm.
 _DETACHED = 'log=$1; shift; ("$@" </dev/null >>"$log" 2>&1 & echo $!; wait $!; echo $?) &'
@@ -86,19 +87,39 @@ class Step:
                 os.kill(self._srun, signal.SIGTERM)
 
 
-def run(folder: Path, packing: Packing, number: int, seconds_used: int) -> int:
-    """Run the pack's unfinished jobs. Return 0 only if all its jobs have succeeded."""
+def run(folder: Path, index: int, seconds_used: int) -> int:
+    """Run the allocation's unfinished tasks. Return 0 only if all its tasks have succeeded.
+
+    Inside a step, `index` is that of the step's own task.
+    """
+    refresh([folder])  # a task file may have been withdrawn since an earlier start on this node
+    is_step = steps.VARIABLE in os.environ or Share.of(os.environ).has_neighbours
+    if not is_step and (packing := Packing.read(folder)):
+        return _run_side_by_side(folder, packing, index, seconds_used)
+    if not (task := _read(folder, index)):
+        return EXIT_INTERRUPTED
+    if steps.VARIABLE in os.environ:
+        steps.enter(task)
+    return task_start.run(task, seconds_used)
+
+
+def _read(folder: Path, index: int) -> Task | None:
+    with ignoring(FileNotFoundError):
+        return Task.read(folder / f"{index}.json")
+    say(f"job {index} of this submission has failed or was cancelled, so it does nothing")
+    return None
+
+
+def _run_side_by_side(folder: Path, packing: Packing, number: int, seconds_used: int) -> int:
     signals: list[int] = []
     for each in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGINT):
         signal.signal(each, lambda received, _: signals.append(received))
     tasks, has_lost_job = {}, False
     members = packing.members(number)
     for slot, index in enumerate(members):
-        try:
-            tasks[slot] = Task.read(folder / f"{index}.json")
-        except FileNotFoundError as error:
-            log_ignored(error)
-            say(f"job {index} has failed or was cancelled, so it does not run")
+        if task := _read(folder, index):
+            tasks[slot] = task
+        else:
             has_lost_job = True
             Notices(folder, str(index)).send("ended", exit_code=EXIT_INTERRUPTED)
 
