@@ -1,12 +1,14 @@
 """Task files from other releases."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from harness import REPO
 
+from snakemake_executor_plugin_gpuhpc.protocol.code_copy import RUNNER
 from snakemake_executor_plugin_gpuhpc.protocol.task import Task
-from snakemake_executor_plugin_gpuhpc.runner.__main__ import main
 
 (RELEASED,) = REPO.glob("tests/released/queued/state/jobs/*/0.json")
 
@@ -36,5 +38,5 @@ def test_unknown_keys_are_ignored(tmp_path):
 )
 def test_a_task_file_that_cannot_be_read_fails_the_job_with_a_message(tmp_path, capfd, text, said):
     (tmp_path / "0.json").write_text(text)
-    assert main(tmp_path, "0", 0) == 1
-    assert f"{tmp_path}/0.json {said}" in "".join(capfd.readouterr())
+    assert subprocess.call([sys.executable, "-m", RUNNER, tmp_path, "0", "0"]) == 1
+    assert f"gpuhpc: {tmp_path}/0.json {said}" in "".join(capfd.readouterr())
