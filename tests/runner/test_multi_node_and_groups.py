@@ -1,5 +1,8 @@
 """Jobs on several nodes, groups and pipes, checked by what their processes really see."""
 
+import ctypes
+import os
+import select
 import subprocess
 import time
 from collections import Counter
@@ -260,3 +263,27 @@ def test_a_step_gets_the_rules_threads_where_sbatch_is_not_told_about_them(workf
     """)
     whole.run(f"--gpuhpc-site={site}")
     assert "CPUs=6 " in whole.read("out")
+
+
+def test_no_rank_opens_an_input_or_a_checkpoint_that_its_program_does_not(lab):
+    lab.write("", "data")
+    lab.write(f"""
+        rule wide:
+            input: "data"
+            output: touch("out")
+            resources: gpu=4, nodes=2, tasks=4
+            shell: "ln -s $PWD/data $GPUHPC_CHECKPOINT_DIR; touch ready; {until("go")}; "
+                   "srun true; touch ran; {until("end")}"
+    """)
+    run = lab.start()
+    run.wait_for(lambda: lab.has("ready"))
+    libc, in_open = ctypes.CDLL(None), 0x20
+    with open(libc.inotify_init(), "rb") as opened:
+        assert (
+            libc.inotify_add_watch(opened.fileno(), os.fsencode(lab.folder / "data"), in_open) > 0
+        )
+        lab.touch("go")
+        run.wait_for(lambda: lab.has("ran"))
+        assert not select.select([opened], [], [], 0)[0]
+    lab.touch("end")
+    run.finish()

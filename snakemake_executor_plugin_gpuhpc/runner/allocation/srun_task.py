@@ -80,10 +80,8 @@ def run_task(
     return exit_as(command.exit_codes[command.pid])
 
 
-def _refresh_folders(task_file: Path) -> None:
+def _refresh_folders(task_file: Path, marker: Path) -> None:
     """Make this node see the files that are new. Of a node's ranks, the first does it for all."""
-    name = f"gpuhpc-{task_file.parent.name}.{task_file.stem}.{os.environ['SLURM_STEP_ID']}"
-    marker = Path(tempfile.gettempdir(), f"{name}.{restart_count(os.environ)}")
     with ignoring(OSError, GpuhpcError), marker.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if not marker.stat().st_size:
@@ -97,10 +95,15 @@ def _refresh_folders(task_file: Path) -> None:
 
 def main(settings_text: str, *argv: str) -> int:
     settings = json.loads(settings_text)
-    if os.environ.get("SLURMD_NODENAME") != settings["first_node"]:  # there the runner has
-        _refresh_folders(Path(settings["task"]))
     warning, warned_file = signal.Signals[f"SIG{settings['signal']}"], Path(settings["warned_file"])
-    return run_task(argv, warning, warned_file, may_trace=settings["may_trace"])
+    name = f"gpuhpc-{warned_file.parent.name}.{warned_file.stem}.{os.environ['SLURM_STEP_ID']}"
+    marker = Path(tempfile.gettempdir(), name)
+    if os.environ.get("SLURMD_NODENAME") != settings["first_node"]:  # there the runner has done it
+        _refresh_folders(Path(settings["task"]), marker)
+    code = run_task(argv, warning, warned_file, may_trace=settings["may_trace"])
+    with ignoring(OSError):
+        marker.unlink()
+    return code
 
 
 if __name__ == "__main__":
