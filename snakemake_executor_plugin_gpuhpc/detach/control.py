@@ -34,7 +34,7 @@ class NoJobError(GpuhpcError):
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class DetachedStatus:
     """Where a detached run is now."""
 
     run: DetachedRun
@@ -58,7 +58,7 @@ class Whereabouts:
         return f"may be waiting in the queue ({self.slurm_error})"
 
 
-def locate(run: DetachedRun, query: Callable[[], Sequence[QueueRow]]) -> Whereabouts:
+def locate(run: DetachedRun, query: Callable[[], Sequence[QueueRow]]) -> DetachedStatus:
     """Find the run. `query` returns squeue's rows, and is called only if the files do not say."""
     watch = run.read_watch()
     has_started = watch.job_id or not run.launch.is_in_slurm
@@ -69,15 +69,15 @@ def locate(run: DetachedRun, query: Callable[[], Sequence[QueueRow]]) -> Whereab
         except SlurmError as failure:
             error = str(failure)
     if end := run.read_end():  # read last, since a watchdog writes it before it exits
-        return Whereabouts(run, end)
+        return DetachedStatus(run, end)
     if rows or error:
         # A job that is ending may be requeued. If it is not, the one after it starts.
         job = min(rows, key=lambda row: row.state == "COMPLETING", default=None)
-        return Whereabouts(run, job=job, slurm_error=error)
-    return Whereabouts(run, watch=watch if is_watched else None)
+        return DetachedStatus(run, job=job, slurm_error=error)
+    return DetachedStatus(run, watch=watch if is_watched else None)
 
 
-def active_runs(workspace: Workspace, besides: DetachedRun | None = None) -> list[Whereabouts]:
+def active_runs(workspace: Workspace, besides: DetachedRun | None = None) -> list[DetachedStatus]:
     """Find the user's detached runs that have not ended, with at most one squeue for a cluster."""
     query = cache(partial(query_queue, Commands()))
     runs = (run for run in DetachedRun.all_in(workspace) if run != besides)

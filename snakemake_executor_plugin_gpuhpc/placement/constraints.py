@@ -12,7 +12,7 @@ from .job_setup import setup_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class Allocation(Candidate):
+class Offer(Candidate):
     """A candidate, with what the job would get there."""
 
     cores: int  # for each task
@@ -56,26 +56,26 @@ class Rejection(NamedTuple):
 
 def check_constraints(
     request: Request, site: Site, candidates: Iterable[Candidate]
-) -> tuple[list[Allocation], list[Rejection]]:
-    """Return the allocations that fit, and the first reason against each other candidate."""
+) -> tuple[list[Offer], list[Rejection]]:
+    """Return the offers that fit, and the first reason against each other candidate."""
     fitting, rejections, short_of_nodes = [], [], []
     for candidate in candidates:
-        allocation = allocate(request, candidate, request.threads)
-        if broken := broken_limits(request, site, allocation):
+        offer = make_offer(request, candidate, request.threads)
+        if broken := broken_limits(request, site, offer):
             rejections.append(Rejection(candidate, *min(broken.items())))
         else:
-            fitting.append(allocation)
+            fitting.append(offer)
         if broken.keys() == {Reason.NODE_COUNT}:
-            short_of_nodes.append(allocation)
+            short_of_nodes.append(offer)
     return fitting or _pool_classes(request, short_of_nodes), rejections
 
 
-def fitting_allocations(request: Request, site: Site) -> list[Allocation]:
+def fitting_offers(request: Request, site: Site) -> list[Offer]:
     """Return everywhere that the request fits, for callers that submit nothing."""
     return check_constraints(request, site, find_candidates(request, site).wanted)[0]
 
 
-def allocate(request: Request, candidate: Candidate, threads: int) -> Allocation:
+def make_offer(request: Request, candidate: Candidate, threads: int) -> Offer:
     """Work out the job's cores, nodes, time and QoS. Threads are lowered to fit."""
     route, node = candidate.route, candidate.node
     tasks, gpus = request.tasks_per_node, request.gpus_per_node
@@ -106,7 +106,7 @@ def allocate(request: Request, candidate: Candidate, threads: int) -> Allocation
         minutes = _least(minutes, request.slice_minutes, limit)
     minutes = minutes and max(minutes, route.min_time or 0)
     long_enough = {qos: most for qos, most in route.qos_by_time.items() if most >= (minutes or 0)}
-    return Allocation(
+    return Offer(
         candidate.route_name,
         route,
         candidate.class_name,
@@ -122,67 +122,65 @@ def allocate(request: Request, candidate: Candidate, threads: int) -> Allocation
     )
 
 
-def broken_limits(request: Request, site: Site, allocation: Allocation) -> dict[Reason, int]:
-    """Return every limit that the allocation breaks, with its figure."""
-    route, node, gpus = allocation.route, allocation.node, request.gpus_per_node
-    memory, core_limit = allocation.ram, _core_limit(request, allocation)
+def broken_limits(request: Request, site: Site, offer: Offer) -> dict[Reason, int]:
+    """Return every limit that the offer breaks, with its figure."""
+    route, node, gpus = offer.route, offer.node, request.gpus_per_node
+    memory, core_limit = offer.ram, _core_limit(request, offer)
     if request.mem_mib == ALL_MEMORY:
         memory = max(memory, node.ram or 0)
     memory_limit = _least(node.ram, (node.max_ram_per_gpu or 0) * gpus, route.max_ram)
     if route.ram_per_core and core_limit:
         memory_limit = _least(memory_limit, route.ram_per_core * core_limit)
-    scratch = setup_of(site, allocation).scratch
+    scratch = setup_of(site, offer).scratch
     # Each entry is what the job needs, and the limit if there is one.
     maxima = {
         Reason.MAX_GPUS_PER_NODE: (gpus, node.gpus),
         Reason.NODE_COUNT: (request.nodes, node.count),
-        Reason.CORES: (allocation.cores_per_node, core_limit),
+        Reason.CORES: (offer.cores_per_node, core_limit),
         Reason.MEMORY: (memory, memory_limit),
         Reason.DISK: (request.disk_mib or 0, scratch.max_size if scratch else None),
-        Reason.MAX_NODES: (allocation.nodes, route.max_nodes),
+        Reason.MAX_NODES: (offer.nodes, route.max_nodes),
         Reason.TIME: (
-            allocation.minutes or 0,
-            _time_limit(
-                request, route, allocation.nodes, allocation.cores, allocation.cores_per_node
-            ),
+            offer.minutes or 0,
+            _time_limit(request, route, offer.nodes, offer.cores, offer.cores_per_node),
         ),
     }
-    minima = {Reason.MIN_NODES: (allocation.nodes, None if request.spread else route.min_nodes)}
+    minima = {Reason.MIN_NODES: (offer.nodes, None if request.spread else route.min_nodes)}
     if isinstance(route, Route):
         maxima[Reason.MAX_GPUS] = request.gpus, route.max_gpus
         minima[Reason.MIN_GPUS] = request.gpus, route.min_gpus
-        minima[Reason.MIN_GPUS_PER_NODE] = gpus, route.min_gpus_per_node.get(allocation.class_name)
+        minima[Reason.MIN_GPUS_PER_NODE] = gpus, route.min_gpus_per_node.get(offer.class_name)
     broken = {reason: most for reason, (need, most) in maxima.items() if most and need > most}
     broken |= {reason: least for reason, (need, least) in minima.items() if least and need < least}
 
     if request.gpus and (node.memory_mib or 0) < (request.gpu_mem_mib or 0):
         broken[Reason.GPU_MEMORY] = node.memory_mib or 0
-    if request.cpu_arch and not has_cpu_arch(request.cpu_arch, site, allocation):
+    if request.cpu_arch and not has_cpu_arch(request.cpu_arch, site, offer):
         broken[Reason.CPU_ARCH] = 0
-    if allocation.is_withheld:
+    if offer.is_withheld:
         broken[Reason.ON_REQUEST] = 0
     if node.identity.mig_slice and request.gpus > request.tasks:
         broken[Reason.MIG_SLICES] = 1
-    if (most := _share_limit(request, site, allocation)) is not None:
+    if (most := _share_limit(request, site, offer)) is not None:
         broken[Reason.GPU_SHARE] = most
-    if Reason.MAX_GPUS in broken and allocation.has_default_cores:
+    if Reason.MAX_GPUS in broken and offer.has_default_cores:
         broken.pop(Reason.CORES, None)  # they only come with the GPUs
     if Reason.CORES in broken and route.ram_per_core and Reason.MEMORY in broken:
         del broken[Reason.CORES]  # the memory is the cause
-    elif Reason.CORES in broken and allocation.cores == _fewest_cores(request, node):
+    elif Reason.CORES in broken and offer.cores == _fewest_cores(request, node):
         broken[Reason.UNEVEN_CORES] = node.min_cores_per_gpu or 0
     if request.preemptible is False and route.preemptible:
         broken[Reason.PREEMPTIBLE] = 0
     return broken
 
 
-def is_raised_to_minimum(request: Request, allocation: Allocation) -> bool:
+def is_raised_to_minimum(request: Request, offer: Offer) -> bool:
     """Tell whether the route is for longer or larger jobs, so that this one must ask for more."""
-    route = allocation.route
-    ram = request.node_memory_mib(allocation.cores_per_node) or route.default_ram or 0
+    route = offer.route
+    ram = request.node_memory_mib(offer.cores_per_node) or route.default_ram or 0
     is_too_short = (request.minutes or route.default_time or 0) < (route.min_time or 0)
     is_too_small = request.mem_mib != ALL_MEMORY and ram < (route.min_ram or 0)
-    return is_too_short or is_too_small or allocation.nodes < (route.min_nodes or 0)
+    return is_too_short or is_too_small or offer.nodes < (route.min_nodes or 0)
 
 
 def have_enough_nodes(request: Request, candidates: Iterable[Candidate]) -> bool:
@@ -190,12 +188,10 @@ def have_enough_nodes(request: Request, candidates: Iterable[Candidate]) -> bool
     return not counts or sum(count or request.nodes for count in counts) >= request.nodes
 
 
-def group_by(
-    allocations: Iterable[Allocation], key: Callable[[Allocation], Hashable]
-) -> list[list[Allocation]]:
-    groups: dict[Hashable, list[Allocation]] = {}
-    for allocation in allocations:
-        groups.setdefault(key(allocation), []).append(allocation)
+def group_by(offers: Iterable[Offer], key: Callable[[Offer], Hashable]) -> list[list[Offer]]:
+    groups: dict[Hashable, list[Offer]] = {}
+    for offer in offers:
+        groups.setdefault(key(offer), []).append(offer)
     return list(groups.values())
 
 
@@ -203,19 +199,19 @@ def divide_up(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
 
-def _pool_classes(request: Request, short_of_nodes: list[Allocation]) -> list[Allocation]:
+def _pool_classes(request: Request, short_of_nodes: list[Offer]) -> list[Offer]:
     """Accept node classes with the same GPU that have enough nodes only when taken together."""
 
-    def route_and_gpu(a: Allocation) -> Hashable:
-        node = a.node
-        return a.route_name, a.partition, node.identity.family, node.memory_mib, node.gres_type
+    def route_and_gpu(o: Offer) -> Hashable:
+        node = o.node
+        return o.route_name, o.partition, node.identity.family, node.memory_mib, node.gres_type
 
     pooled = []
     for pool in group_by(short_of_nodes, route_and_gpu):
         if have_enough_nodes(request, pool):
             # One submission asks for the same cores on every node.
-            threads = min(request.threads, *(a.cores for a in pool))
-            pooled += [allocate(request, a, threads) for a in pool]
+            threads = min(request.threads, *(o.cores for o in pool))
+            pooled += [make_offer(request, o, threads) for o in pool]
     return pooled
 
 

@@ -19,14 +19,14 @@ from .candidates import (
     serves_model,
 )
 from .choice import Choice
-from .constraints import Allocation, Reason, Rejection, allocate
+from .constraints import Offer, Reason, Rejection, make_offer
 from .job_setup import setup_of
 from .selector import Selector
 from .suggest import suggest_changes
 
 
 def explain_choice(request: Request, choice: Choice) -> str:
-    first = choice.allocations[0]
+    first = choice.offers[0]
     if not first.is_listed:
         return "the rule names a partition or cluster for which the site file has no route"
     route = f"{'preemptible ' if first.route.preemptible else ''}route {first.route_name}"
@@ -34,14 +34,14 @@ def explain_choice(request: Request, choice: Choice) -> str:
         return f"no GPU; CPU {route}"
     classes = " or ".join(
         f"{name} ({format_mib(node.memory_mib)})" if node.memory_mib else name
-        for name, node in node_classes(choice.allocations).items()
+        for name, node in node_classes(choice.offers).items()
     )
     return f"{count_of(request.gpus, 'GPU')} on {classes}; {route}"
 
 
 def notes_on_choice(request: Request, site: Site, choice: Choice) -> Iterator[str]:
     """Yield a note for each thing that the job gets and the user may not expect."""
-    first, partition = choice.allocations[0], request.partition
+    first, partition = choice.offers[0], request.partition
     if first.cores < request.threads:
         limit = "the cores that the rule asks for" if request.exact_cores else "the site's limit"
         yield f"threads lowered from {request.threads} to {first.cores}, {limit}"
@@ -74,27 +74,27 @@ def notes_on_choice(request: Request, site: Site, choice: Choice) -> Iterator[st
         yield f"the site file does not say which GPUs {where} has, so check that they suit the rule"
 
 
-def _notes_on_size(request: Request, site: Site, allocation: Allocation) -> Iterator[str]:
-    route, node = allocation.route, allocation.node
-    if request.minutes and (allocation.minutes or 0) > request.minutes:
-        yield f"runtime raised to {format_minutes(allocation.minutes or 0)}, the site's minimum"
-    if site.dialect_of(route).nodes_required and allocation.nodes < (route.min_nodes or 0):
-        yield f"nodes raised to {route.min_nodes}, the fewest on the {allocation.route_name} route"
-    if site.dialect_of(route).memory_flag == "none" and allocation.ram:
+def _notes_on_size(request: Request, site: Site, offer: Offer) -> Iterator[str]:
+    route, node = offer.route, offer.node
+    if request.minutes and (offer.minutes or 0) > request.minutes:
+        yield f"runtime raised to {format_minutes(offer.minutes or 0)}, the site's minimum"
+    if site.dialect_of(route).nodes_required and offer.nodes < (route.min_nodes or 0):
+        yield f"nodes raised to {route.min_nodes}, the fewest on the {offer.route_name} route"
+    if site.dialect_of(route).memory_flag == "none" and offer.ram:
         comes_anyway = route.ram_per_core or node.max_ram_per_gpu or site.gives_whole_nodes(route)
         if not comes_anyway:
             yield (
-                f"{WARNING}its {format_mib(allocation.ram)} of memory cannot be asked for, because "
-                f"the {allocation.route_name} route takes no memory option. It gets the site's "
+                f"{WARNING}its {format_mib(offer.ram)} of memory cannot be asked for, because "
+                f"the {offer.route_name} route takes no memory option. It gets the site's "
                 "default, which may grow with threads"
             )
-    elif route.min_ram == allocation.ram != request.node_memory_mib(allocation.cores_per_node):
-        yield f"memory raised to {format_mib(allocation.ram)}, the site's minimum"
-    plain = replace(allocation, route=route.model_copy(update={"ram_per_core": None}))
-    without = allocate(request, plain, request.threads)
-    if without.cores_per_node < allocation.cores_per_node:
+    elif route.min_ram == offer.ram != request.node_memory_mib(offer.cores_per_node):
+        yield f"memory raised to {format_mib(offer.ram)}, the site's minimum"
+    plain = replace(offer, route=route.model_copy(update={"ram_per_core": None}))
+    without = make_offer(request, plain, request.threads)
+    if without.cores_per_node < offer.cores_per_node:
         each = format_mib(route.ram_per_core or 0)
-        yield f"it takes {allocation.cores_per_node} cores, because each comes with {each}"
+        yield f"it takes {offer.cores_per_node} cores, because each comes with {each}"
 
 
 def explain_no_selector(request: Request, site: Site, candidate: Candidate) -> str:

@@ -12,7 +12,7 @@ from ..site.catalogue import common_models
 from ..site.model import Site
 from ..units import parse_amount
 from .candidates import normalize
-from .constraints import divide_up, fitting_allocations
+from .constraints import divide_up, fitting_offers
 
 # Jobs joined by pipes, which must run at once. Most have one member.
 Pipeline = Sequence[Request]
@@ -57,14 +57,14 @@ def group_request(
         )
         if width > 1 and not is_within_caps:
             continue
-        fitting = fitting_allocations(normalize(request, site), site)
+        fitting = fitting_offers(normalize(request, site), site)
         # With its threads lowered, members would take turns while their GPUs stood idle.
-        fitting = [a for a in fitting if width == 1 or a.cores >= request.threads]
+        fitting = [o for o in fitting if width == 1 or o.cores >= request.threads]
         # Threads may be lowered to fit, but not below the cores that members ask for exactly.
         exact = _peak(stages, width, lambda member: member.exact_cores or 0)
-        if any(a.cores < exact for a in fitting):
+        if any(o.cores < exact for o in fitting):
             request = replace(request, cpus_per_task=exact)
-        if any(a.route.preemptible == bool(request.preemptible) for a in fitting):
+        if any(o.route.preemptible == bool(request.preemptible) for o in fitting):
             return request
         if fitting and not second_best:
             second_best = request

@@ -5,22 +5,22 @@ from collections.abc import Iterator
 from ..resources.request import ALL_MEMORY, Request
 from ..site.model import Dialect
 from ..slurm.options import parse_long_option
-from .constraints import Allocation, divide_up
+from .constraints import Offer, divide_up
 
 
 def resource_options(
     request: Request,
-    allocation: Allocation,
+    offer: Offer,
     dialect: Dialect,
     gres_type: str | None = None,
     scratch_gres: str | None = None,
 ) -> Iterator[str]:
     yield from _gpus(request, dialect, gres_type, scratch_gres)
-    yield from _tasks(request, allocation, dialect)
-    yield from _cores(request, allocation, dialect)
-    yield from _memory(request, allocation, dialect)
-    if allocation.minutes:
-        yield f"--time={allocation.minutes}"
+    yield from _tasks(request, offer, dialect)
+    yield from _cores(request, offer, dialect)
+    yield from _memory(request, offer, dialect)
+    if offer.minutes:
+        yield f"--time={offer.minutes}"
 
 
 def site_options(request: Request, dialect: Dialect) -> Iterator[str]:
@@ -49,7 +49,7 @@ def combine_constraints(features: tuple[str, ...], own: str | None, prefix: str)
     return f"{prefix}{own}&{f'({ours})' if features[1:] else ours}"
 
 
-def step_environment(request: Request, allocation: Allocation, dialect: Dialect) -> dict[str, str]:
+def step_environment(request: Request, offer: Offer, dialect: Dialect) -> dict[str, str]:
     """Return the variables with which `srun`, or the program itself, starts the right ranks."""
     environment = {}
     if request.gpus > 1 and request.tasks == 1:
@@ -60,12 +60,12 @@ def step_environment(request: Request, allocation: Allocation, dialect: Dialect)
         environment["SLURM_NTASKS_PER_NODE"] = str(request.tasks_per_node)
     if not _sends_tasks(request, dialect):
         environment["SLURM_NTASKS"] = str(request.tasks)
-    flag = _cpu_flag(request, allocation, dialect)
-    if dialect.cpu_flag == "none" and allocation.cores > 1:
-        environment["SLURM_CPUS_PER_TASK"] = str(allocation.cores)  # as --cpus-per-task would
+    flag = _cpu_flag(request, offer, dialect)
+    if dialect.cpu_flag == "none" and offer.cores > 1:
+        environment["SLURM_CPUS_PER_TASK"] = str(offer.cores)  # as --cpus-per-task would
     if flag == "cpus-per-task" or "SLURM_CPUS_PER_TASK" in environment:
         # In Slurm 22.05 and 23.02, srun reads this one instead.
-        environment["SRUN_CPUS_PER_TASK"] = str(allocation.cores)
+        environment["SRUN_CPUS_PER_TASK"] = str(offer.cores)
     if request.gpus and request.nodes > 1 and dialect.gpus_means_per_node:
         environment["SLURM_GPUS"] = str(request.gpus)  # srun reads it as the total
     if dialect.export == "none":
@@ -102,11 +102,11 @@ def _gpus(
         yield f"--gres={','.join(gres)}"
 
 
-def _tasks(request: Request, allocation: Allocation, dialect: Dialect) -> Iterator[str]:
+def _tasks(request: Request, offer: Offer, dialect: Dialect) -> Iterator[str]:
     if not request.spread:
         yield f"--nodes={request.nodes}"  # or Slurm may spread the GPUs over more nodes
     elif dialect.nodes_required:
-        yield f"--nodes={max(allocation.nodes, allocation.route.min_nodes or 1)}"
+        yield f"--nodes={max(offer.nodes, offer.route.min_nodes or 1)}"
     if not _sends_tasks(request, dialect):
         return
     is_even = not request.spread and request.tasks % request.nodes == 0
@@ -122,28 +122,28 @@ def _sends_tasks(request: Request, dialect: Dialect) -> bool:
     return dialect.task_flag != "none" and not is_omitted
 
 
-def _cpu_flag(request: Request, allocation: Allocation, dialect: Dialect) -> str | None:
-    if dialect.cpu_flag == "none" or allocation.has_default_cores:
+def _cpu_flag(request: Request, offer: Offer, dialect: Dialect) -> str | None:
+    if dialect.cpu_flag == "none" or offer.has_default_cores:
         return None
     is_per_gpu = request.gpus and (request.cpus_per_gpu or dialect.cpu_flag == "cpus-per-gpu")
     return "cpus-per-gpu" if is_per_gpu else "cpus-per-task"
 
 
-def _cores(request: Request, allocation: Allocation, dialect: Dialect) -> Iterator[str]:
-    flag = _cpu_flag(request, allocation, dialect)
+def _cores(request: Request, offer: Offer, dialect: Dialect) -> Iterator[str]:
+    flag = _cpu_flag(request, offer, dialect)
     if flag == "cpus-per-gpu":
-        yield f"--cpus-per-gpu={divide_up(allocation.cores_per_node, request.gpus_per_node)}"
+        yield f"--cpus-per-gpu={divide_up(offer.cores_per_node, request.gpus_per_node)}"
     elif flag:
-        yield f"--cpus-per-task={allocation.cores}"
+        yield f"--cpus-per-task={offer.cores}"
 
 
-def _memory(request: Request, allocation: Allocation, dialect: Dialect) -> Iterator[str]:
-    cores, needed = allocation.cores_per_node, allocation.ram
+def _memory(request: Request, offer: Offer, dialect: Dialect) -> Iterator[str]:
+    cores, needed = offer.cores_per_node, offer.ram
     style = dialect.memory_flag
     if style == "none":
         return
     if request.mem_mib == ALL_MEMORY:
-        ram = allocation.node.ram or allocation.route.max_ram
+        ram = offer.node.ram or offer.route.max_ram
         yield f"--mem-per-cpu={ram // cores}M" if ram and style == "mem-per-cpu" else "--mem=0"
     elif not needed:
         return

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..resources.request import ALL_MEMORY, Request
 from ..site.model import Site
 from ..slurm.options import parse_long_option
-from .constraints import Allocation, allocate, broken_limits
+from .constraints import Offer, broken_limits, make_offer
 
 # The options that mean the same for each job of a pack as for one job. --mail-type does not.
 _HOLD_FOR_EACH = {
@@ -20,15 +20,15 @@ class Pack(NamedTuple):
 
     size: int
     request: Request
-    allocation: Allocation
+    offer: Offer
 
 
 def largest_pack(
-    request: Request, site: Site, allocations: list[Allocation], scratch: str | None
+    request: Request, site: Site, offers: list[Offer], scratch: str | None
 ) -> Pack | None:
     """Return the most jobs that fit on each of these nodes, or None if they cannot share one."""
-    first = allocations[0]
-    if not all(site.gives_whole_nodes(each.route) for each in allocations):
+    first = offers[0]
+    if not all(site.gives_whole_nodes(each.route) for each in offers):
         return None
     own = {parse_long_option(option)[0] for option in request.extra}
     sites = {parse_long_option(option)[0] for option in site.dialect_of(first.route).options}
@@ -39,22 +39,22 @@ def largest_pack(
     may_requeue = request.checkpoint_signal == "USR1" and request.gpus < 2
     if needs_own_job or request.mem_mib == ALL_MEMORY or may_requeue or not is_one_task:
         return None
-    for size in range(min(_slots(request, each) for each in allocations), 1, -1):
+    for size in range(min(_slots(request, each) for each in offers), 1, -1):
         together = _together(request, first, size)
-        sized = [allocate(together, each, together.threads) for each in allocations]
+        sized = [make_offer(together, each, together.threads) for each in offers]
         has_same_time = all(each.minutes == first.minutes for each in sized)
         if has_same_time and not any(broken_limits(together, site, each) for each in sized):
             return Pack(size, together, sized[0])
     return None
 
 
-def _slots(request: Request, allocation: Allocation) -> int:
+def _slots(request: Request, offer: Offer) -> int:
     if request.gpus:
-        return (allocation.node.gpus or 0) // request.gpus
-    return (allocation.route.max_cores or 0) // allocation.cores
+        return (offer.node.gpus or 0) // request.gpus
+    return (offer.route.max_cores or 0) // offer.cores
 
 
-def _together(request: Request, one: Allocation, size: int) -> Request:
+def _together(request: Request, one: Offer, size: int) -> Request:
     asked_mib = request.node_memory_mib(one.cores_per_node)
     return replace(
         request,

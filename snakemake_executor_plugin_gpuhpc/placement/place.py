@@ -10,7 +10,7 @@ from ..site.model import AccountRule, BaseRoute, Site
 from ..units import format_mib
 from .candidates import Candidate, find_candidates, node_classes, normalize, shared_model
 from .choice import Choice, choose
-from .constraints import Allocation, check_constraints
+from .constraints import Offer, check_constraints
 from .explain import explain_choice, explain_no_selector, explain_rejections, notes_on_choice
 from .job_setup import Setup, setup_of, use_scratch
 from .options import combine_constraints, resource_options, site_options, step_environment
@@ -77,15 +77,15 @@ def place(
 
     candidates = find_candidates(request, site)
 
-    allocations, rejections = check_constraints(request, site, candidates.wanted)
-    if not allocations:
+    offers, rejections = check_constraints(request, site, candidates.wanted)
+    if not offers:
         raise RequestError(explain_rejections(request, site, rejections))
 
-    choices = choose(request, site, allocations, candidates.reachable)
+    choices = choose(request, site, offers, candidates.reachable)
     if not choices:
-        raise RequestError(explain_no_selector(request, site, allocations[0]))
+        raise RequestError(explain_no_selector(request, site, offers[0]))
 
-    _refuse_impossible(request, choices[0].allocations[0])
+    _refuse_impossible(request, choices[0].offers[0])
     distinct: dict[Hashable, Placement] = {}
     for choice in choices:
         placement = _placement(request, site, choice, account_for)
@@ -108,10 +108,10 @@ def at_lowest_price(placements: Sequence[Placement]) -> list[Placement]:
 def _placement(
     request: Request, site: Site, choice: Choice, account_for: AccountSource
 ) -> Placement:
-    allocations, selector, is_fallback, is_dearer = choice
-    first = allocations[0]  # the others need the same options
+    offers, selector, is_fallback, is_dearer = choice
+    first = offers[0]  # the others need the same options
     dialect = site.dialect_of(first.route)
-    partitions = dict.fromkeys(a.partition for a in allocations if a.partition)
+    partitions = dict.fromkeys(o.partition for o in offers if o.partition)
     is_gpu_known = first.is_listed or selector != Selector() or bool(request.models)
     setup = setup_of(site, first if is_gpu_known else Candidate(first.route_name, first.route))
     scratch = use_scratch(request, setup.scratch)
@@ -126,17 +126,17 @@ def _placement(
         "reservation": request.reservation,
         "constraint": combine_constraints(selector.features, constraint, dialect.constraint_prefix),
     }
-    prices = [price_of(request, site, allocation) for allocation in allocations]
+    prices = [price_of(request, site, offer) for offer in offers]
     known = filter(None, prices)
-    pack = largest_pack(request, site, allocations, scratch.path)
-    classes = node_classes(allocations)
+    pack = largest_pack(request, site, offers, scratch.path)
+    classes = node_classes(offers)
     total_gpus = sum((node.count or 1) * (node.gpus or 1) for node in classes.values())
 
-    def options(asked: Request, allocation: Allocation) -> tuple[str, ...]:
+    def options(asked: Request, offer: Offer) -> tuple[str, ...]:
         disk = use_scratch(asked, setup.scratch)
         return (
             *(f"--{name}={value}" for name, value in destination.items() if value),
-            *resource_options(asked, allocation, dialect, selector.gres_type, disk.gres),
+            *resource_options(asked, offer, dialect, selector.gres_type, disk.gres),
             *([disk.option] if disk.option else []),
             *site_options(asked, dialect),
             *asked.extra,
@@ -150,11 +150,11 @@ def _placement(
         partition=destination["partition"],
         qos=first.qos,
         node_classes=tuple(classes) if is_gpu_known else (),
-        model=shared_model(allocations) if is_gpu_known else None,
+        model=shared_model(offers) if is_gpu_known else None,
         vendor=site.vendor_of(first.node) if request.gpus else None,
         cores=first.cores,
         minutes=first.minutes,
-        preemptible=any(a.route.preemptible for a in allocations) if first.is_listed else None,
+        preemptible=any(o.route.preemptible for o in offers) if first.is_listed else None,
         max_submit=first.route.max_submit,
         capacity=total_gpus // max(1, request.gpus),
         environment=tuple(step_environment(request, first, dialect).items()),
@@ -168,7 +168,7 @@ def _placement(
         price=max(known, key=lambda price: price.per_hour) if all(prices) else None,
         is_dearer=is_dearer,
         pack_size=pack.size if pack else 1,
-        pack_options=options(pack.request, pack.allocation) if pack else (),
+        pack_options=options(pack.request, pack.offer) if pack else (),
     )
 
 
@@ -182,14 +182,14 @@ def _account(
     return route.account or account_for(gpu, route.account_rule)
 
 
-def _refuse_impossible(request: Request, allocation: Allocation) -> None:
+def _refuse_impossible(request: Request, offer: Offer) -> None:
     """Refuse what no cluster has, since a site file need not give its sizes."""
-    sizes = (request.nodes, request.tasks, allocation.cores, request.gpus_per_node)
+    sizes = (request.nodes, request.tasks, offer.cores, request.gpus_per_node)
     too_large = [
         f"{n} {what}" for (what, most), n in zip(_LARGEST.items(), sizes, strict=True) if n > most
     ]
-    if allocation.ram > _LARGEST_MIB:
-        too_large.append(f"{format_mib(allocation.ram)} of memory in a node")
+    if offer.ram > _LARGEST_MIB:
+        too_large.append(f"{format_mib(offer.ram)} of memory in a node")
     if too_large:
         raise RequestError(
             f"{request.describe()} asks for {too_large[0]}, which no cluster has. Check the figure."

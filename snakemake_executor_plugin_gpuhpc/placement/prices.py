@@ -7,7 +7,7 @@ from ..resources.request import ALL_MEMORY, Request
 from ..site.model import Charges, Site
 from ..units import count_of, format_mib
 from .candidates import Candidate
-from .constraints import Allocation
+from .constraints import Offer
 
 _NOISE = 1e-9  # of arithmetic with weights such as 1/7
 
@@ -65,25 +65,25 @@ def hourly_price(charges: Charges, held: Held) -> Price:
     return Price(charges.unit or "units", total * charges.factor, charges.min_time or 0)
 
 
-def price_of(request: Request, site: Site, allocation: Allocation) -> Price | None:
-    """Return the price of one allocation, or None if the site file does not give it."""
-    if not (charges := charges_of(site, allocation)):
+def price_of(request: Request, site: Site, offer: Offer) -> Price | None:
+    """Return the price of one offer, or None if the site file does not give it."""
+    if not (charges := charges_of(site, offer)):
         return None
-    price = _price(request, site, allocation, charges)
-    if request.qos and request.qos not in allocation.route.qos_names:
+    price = _price(request, site, offer, charges)
+    if request.qos and request.qos not in offer.route.qos_names:
         return price._replace(note=f"QoS {request.qos} may have another price")
     return price
 
 
-def _price(request: Request, site: Site, allocation: Allocation, charges: Charges) -> Price:
-    nodes = allocation.nodes
-    if site.dialect_of(allocation.route).nodes_required:
-        nodes = max(nodes, allocation.route.min_nodes or 1)
-    cores = allocation.cores_per_node * (request.tasks if request.spread else nodes)
-    mib = allocation.ram * (request.tasks if request.spread and request.mem_per_cpu_mib else nodes)
-    asked = Held(_gpus(request, allocation), cores, mib, nodes)
-    whole = whole_nodes(allocation, asked)
-    if takes_whole_nodes(request, site, allocation):
+def _price(request: Request, site: Site, offer: Offer, charges: Charges) -> Price:
+    nodes = offer.nodes
+    if site.dialect_of(offer.route).nodes_required:
+        nodes = max(nodes, offer.route.min_nodes or 1)
+    cores = offer.cores_per_node * (request.tasks if request.spread else nodes)
+    mib = offer.ram * (request.tasks if request.spread and request.mem_per_cpu_mib else nodes)
+    asked = Held(_gpus(request, offer), cores, mib, nodes)
+    whole = whole_nodes(offer, asked)
+    if takes_whole_nodes(request, site, offer):
         note = f"it pays for all {whole.gpus:g} GPUs of its {count_of(nodes, 'node')}"
         is_wasteful = request.gpus and whole.gpus > request.gpus
         return hourly_price(charges, whole)._replace(note=note if is_wasteful else "")
@@ -108,8 +108,8 @@ def whole_nodes(candidate: Candidate, asked: Held) -> Held:
     )
 
 
-def _gpus(request: Request, allocation: Allocation) -> float:
-    for name, per_gpu in allocation.node.shares.items():
+def _gpus(request: Request, offer: Offer) -> float:
+    for name, per_gpu in offer.node.shares.items():
         if request.gpu_share and request.gpu_share[0] == name:
             return request.nodes * request.gpu_share[1] / per_gpu
     return request.gpus

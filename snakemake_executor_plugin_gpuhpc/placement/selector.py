@@ -7,7 +7,7 @@ from ..resources.request import Request
 from ..site.catalogue import identify, normalise_name
 from ..site.model import CpuRoute, Dialect, NodeClass, Site
 from .candidates import Candidate, has_wanted_gpu, node_classes, shared_model
-from .constraints import Allocation, Reason, allocate, broken_limits
+from .constraints import Offer, Reason, broken_limits, make_offer
 from .job_setup import setup_of
 
 Classes = Mapping[str, NodeClass]
@@ -21,9 +21,9 @@ class Selector:
 
 
 def find_selector(
-    request: Request, site: Site, chosen: list[Allocation], reachable: list[Candidate]
+    request: Request, site: Site, chosen: list[Offer], reachable: list[Candidate]
 ) -> Selector | None:
-    """Return what selects the chosen allocations in one submission, or None if nothing can."""
+    """Return what selects the chosen offers in one submission, or None if nothing can."""
     first = chosen[0]
     if isinstance(first.route, CpuRoute):
         features, arch = (
@@ -60,17 +60,17 @@ def how_it_runs(site: Site, candidate: Candidate) -> Hashable:
 
 
 def _possible_classes(
-    request: Request, site: Site, chosen: list[Allocation], reachable: list[Candidate]
+    request: Request, site: Site, chosen: list[Offer], reachable: list[Candidate]
 ) -> tuple[Classes, Classes]:
     """Return the classes that Slurm could give the job, and a shorter list to fall back on.
 
     The shorter list leaves out nodes that need no excluding: those that are too small, which
     Slurm avoids by itself, and those that have a chosen GPU and can run this same submission.
     """
-    first, partitions = chosen[0], {a.partition for a in chosen}
+    first, partitions = chosen[0], {o.partition for o in chosen}
     threads, cores = min(first.cores, request.threads), first.cores_per_node
     memory = first.ram
-    chosen_gpus = {(a.node.model, a.node.memory_mib) for a in chosen}
+    chosen_gpus = {(o.node.model, o.node.memory_mib) for o in chosen}
     never = {Reason.MIN_GPUS_PER_NODE, Reason.MAX_GPUS_PER_NODE, Reason.GPU_SHARE}
     if asks_slurm_for_gpu_memory(request, site, first):
         never.add(Reason.GPU_MEMORY)
@@ -79,7 +79,7 @@ def _possible_classes(
         name, node = candidate.class_name, candidate.node
         if candidate.partition not in partitions or candidate.route.cluster != first.route.cluster:
             continue
-        there = allocate(request, candidate, threads)
+        there = make_offer(request, candidate, threads)
         broken = broken_limits(request, site, there).keys()
         if broken & never:
             continue  # the job can never get such a node

@@ -8,7 +8,7 @@ from ..resources.values import GPU_SHARE_NAMES
 from ..site.model import Site
 from ..units import format_mib, format_minutes
 from .candidates import all_candidates
-from .constraints import Allocation, fitting_allocations
+from .constraints import Offer, fitting_offers
 
 _MOST_NODES_TO_SUGGEST = 64
 
@@ -24,7 +24,7 @@ def suggest_changes(request: Request, site: Site) -> list[str]:
         for label, advice in suggest(request, site):
             label = label or ("Or" if lines else "Try")
             lines.append(f"{label + ':':<13} {advice}")
-    if not lines and (offered := fitting_allocations(Request(gpus=1), site)):
+    if not lines and (offered := fitting_offers(Request(gpus=1), site)):
         return [f"It offers {_list_models(offered)}", f"Its limits: gpuhpc sites {site.name}"]
     return lines
 
@@ -32,13 +32,13 @@ def suggest_changes(request: Request, site: Site) -> list[str]:
 def _other_gpus(request: Request, site: Site) -> Suggestions:
     label = "On one node" if request.nodes == 1 else "Other GPUs"
     any_model = replace(request, models=())
-    if fitting := fitting_allocations(any_model, site):
+    if fitting := fitting_offers(any_model, site):
         yield label, f"gpu_model={_list_models(fitting)}"
-    elif fitting := fitting_allocations(replace(any_model, gpu_mem_mib=None), site):
+    elif fitting := fitting_offers(replace(any_model, gpu_mem_mib=None), site):
         yield "Smaller GPUs", f"gpu_model={_list_models(fitting)}, with a lower gpu_mem"
     else:
         for vendor in ("nvidia", "amd"):
-            if fitting := fitting_allocations(replace(any_model, vendor=vendor), site):
+            if fitting := fitting_offers(replace(any_model, vendor=vendor), site):
                 yield label, f'gpu_manufacturer="{vendor}": {_list_models(fitting)}'
 
 
@@ -56,7 +56,7 @@ def _other_counts(request: Request, site: Site) -> Suggestions:
         counts_tasks = request.fixes_layout or request.tasks > request.nodes
         tasks = max(request.tasks, nodes) if counts_tasks else nodes
         spread = replace(request, nodes=nodes, tasks=tasks)
-        if request.gpus % nodes == 0 and fitting_allocations(spread, site):
+        if request.gpus % nodes == 0 and fitting_offers(spread, site):
             text = advice(spread, f"{'add' if request.nodes == 1 else 'use'} nodes={nodes}")
             if nodes > 1:
                 yield "Across nodes", f"{text}, if the program can use several"
@@ -67,7 +67,7 @@ def _other_counts(request: Request, site: Site) -> Suggestions:
     now = request.gpus_per_node
     for counts in (range(min(now - 1, most), 0, -1), range(now + 1, most + 1)):  # fewer, then more
         resized = (replace(request, gpus=per_node * request.nodes) for per_node in counts)
-        if nearest := next((each for each in resized if fitting_allocations(each, site)), None):
+        if nearest := next((each for each in resized if fitting_offers(each, site)), None):
             yield None, advice(nearest, f"gpu={nearest.gpus}")
 
 
@@ -75,7 +75,7 @@ def _on_request(request: Request, site: Site) -> Suggestions:
     for name, node in site.nodes.items() if not request.models else ():
         is_slice = request.partition and node.identity.mig_slice
         is_withheld = is_slice or site.is_on_request(node)
-        if is_withheld and fitting_allocations(replace(request, models=(name,)), site):
+        if is_withheld and fitting_offers(replace(request, models=(name,)), site):
             foreign = site.has_other_instruction_set(node)
             yield (
                 "On request",
@@ -90,14 +90,14 @@ def _routes_on_request(request: Request, site: Site) -> Suggestions:
     for partition, qos in dict.fromkeys(
         (c.partition, c.route.qos) for c in candidates if c.route.on_request
     ):
-        if fitting_allocations(replace(request, partition=partition, qos=qos), site):
+        if fitting_offers(replace(request, partition=partition, qos=qos), site):
             names = {"slurm_partition": partition, "qos": qos}
             yield "On request", ", ".join(f'{key}="{name}"' for key, name in names.items() if name)
 
 
 def _shorter_runtime(request: Request, site: Site) -> Suggestions:
-    if request.minutes and (fitting := fitting_allocations(replace(request, resumable=True), site)):
-        longest = max(allocation.minutes or 0 for allocation in fitting)
+    if request.minutes and (fitting := fitting_offers(replace(request, resumable=True), site)):
+        longest = max(offer.minutes or 0 for offer in fitting)
         yield "Shorter", f"runtime={longest} ({format_minutes(longest)}) or less"
         yield "In slices", "add resumable=True, if the program continues from checkpoints"
 
@@ -119,19 +119,19 @@ def _fewer_demands(request: Request, site: Site) -> Suggestions:
         "leave out preemptible=False, or name your group's own slurm_partition": may_be_preempted,
     }
     for advice, changed in relaxed.items():
-        if changed != request and fitting_allocations(changed, site):
+        if changed != request and fitting_offers(changed, site):
             yield None, advice
 
 
-def _list_models(allocations: list[Allocation]) -> str:
+def _list_models(offers: list[Offer]) -> str:
     """List the GPU models. Preemptible ones are listed only if there are no others."""
     models: dict[str, str] = {}
-    for allocation in [a for a in allocations if not a.route.preemptible] or allocations:
-        node = allocation.node
+    for offer in [o for o in offers if not o.route.preemptible] or offers:
+        node = offer.node
         facts = (
             node.gpus and f"{node.gpus} per node",
             node.memory_mib and format_mib(node.memory_mib),
-            allocation.route.preemptible and "preemptible",
+            offer.route.preemptible and "preemptible",
         )
         details = ", ".join(str(fact) for fact in facts if fact)
         models.setdefault(node.model, f'"{node.model}"' + (f" ({details})" if details else ""))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..state.gpu_memory import gpu_memory_remedy
-from ..state.gpu_models import allocations_with_gpu_memory, gpu_memory_of, models_of
+from ..state.gpu_models import gpu_memory_of, models_of, offers_with_gpu_memory
 from ..state.record import CLOSED, Cause, Phase
 from ..units import count_of, exact_size, format_mib, format_minutes, format_seconds
 from .usage import GpuUse, JobUsage, RunUsage
@@ -135,7 +135,7 @@ def _smaller_gpu(
     node = min(node_classes, key=lambda node: node.memory_mib or 0)
     submissions = (run.submission for run in runs)
     submission = max(submissions, key=lambda s: (s.gpus, s.mem_mib or 0, s.allocation.minutes or 0))
-    fits = allocations_with_gpu_memory(
+    fits = offers_with_gpu_memory(
         measured[-1].job.site, submission, node, math.ceil(peak * _MEMORY_MARGIN)
     )
     fits = [fit for fit in fits if submission.allocation.preemptible or not fit.route.preemptible]

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from .. import clock
 from ..debug import ignoring
-from ..detach.control import Whereabouts, locate
+from ..detach.control import DetachedStatus, locate
 from ..errors import BackendError, GpuhpcError
 from ..protocol.detached import DetachedRun
 from ..protocol.workspace import Workspace
@@ -75,7 +75,7 @@ class History:
             )
         self.backend = open_backend(_COMMAND_SECONDS)
         self.alive: list[JournalFile] = []
-        self.detached_runs: list[Whereabouts] = []  # those that lasted to the latest run's start
+        self.detached_runs: list[DetachedStatus] = []  # those that lasted to the latest run's start
         self._latest_start = 0.0
         self._users = {os.getuid()}  # whose jobs squeue is asked for
         self.warn = warn
@@ -90,15 +90,15 @@ class History:
         self._node_tags: dict[str | None, dict[str, set[str]]] = {}
 
     @property
-    def active_detached_runs(self) -> list[Whereabouts]:
+    def active_detached_runs(self) -> list[DetachedStatus]:
         return [where for where in self.detached_runs if where.is_active]
 
     @property
-    def detached(self) -> Whereabouts | None:
+    def detached(self) -> DetachedStatus | None:
         """The newest detached run that is active, or else the newest of `detached_runs`."""
         return next(reversed(self.active_detached_runs or self.detached_runs), None)
 
-    def detached_run(self, number: int) -> Whereabouts:
+    def detached_run(self, number: int) -> DetachedStatus:
         runs = {run.number: run for run in DetachedRun.all_in(self.workspace)}
         if number not in runs:
             numbers = ", ".join(map(str, runs)) or "none"
@@ -191,7 +191,7 @@ class History:
             raise last.answer
         return last.answer
 
-    def _locate(self, run: DetachedRun) -> Whereabouts:
+    def _locate(self, run: DetachedRun) -> DetachedStatus:
         if any(w.run == run and w.watch for w in self.detached_runs) and not run.is_watched():
             self._queues.clear()  # an older answer does not show what follows that watchdog
         return locate(run, lambda: self._queue(run.launch.cluster))

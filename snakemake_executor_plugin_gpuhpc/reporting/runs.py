@@ -2,7 +2,7 @@
 
 import time
 
-from ..detach.control import Whereabouts
+from ..detach.control import DetachedStatus
 from ..slurm.states import is_held_after_requeue
 from ..state.journal import DETACHED_RUN, JournalFile
 from .history import History
@@ -23,7 +23,7 @@ def describe_runs(history: History) -> str:
     return "\n".join(lines)
 
 
-def _describe(where: Whereabouts | None, alive: list[JournalFile]) -> str:
+def _describe(where: DetachedStatus | None, alive: list[JournalFile]) -> str:
     processes = ", ".join(str(file.process) for file in alive)
     running = f"Snakemake is running: {processes}" if processes else "Snakemake is not running."
     if not where:
@@ -46,7 +46,7 @@ def _describe(where: Whereabouts | None, alive: list[JournalFile]) -> str:
     return f"{running} On {when}, the detached run {where.end.reason}."
 
 
-def detached_as_json(where: Whereabouts) -> dict[str, object]:
+def detached_as_json(where: DetachedStatus) -> dict[str, object]:
     state = "running" if where.watch else "waiting" if where.is_active else "stopped"
     job = where.watch or where.job
     return {

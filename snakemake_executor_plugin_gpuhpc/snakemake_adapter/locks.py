@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from snakemake.logging import logger
 
 from ..debug import ignoring
-from ..detach.control import Whereabouts, active_runs
+from ..detach.control import DetachedStatus, active_runs
 from ..errors import GpuhpcError
 from ..protocol.detached import DetachedRun, Files
 from ..protocol.process import Process
@@ -34,7 +34,7 @@ def files_of(dag: Any) -> Files:
     return Files(list(all_input_keys(dag.jobs)), list(all_output_keys(dag.needrun_jobs())))
 
 
-def check_detached_runs(dag: Any, own: DetachedRun | None) -> list[Whereabouts]:
+def check_detached_runs(dag: Any, own: DetachedRun | None) -> list[DetachedStatus]:
     """Return the other detached runs. Raise if one uses this run's files.
 
     A detached run keeps its files even while it has no Snakemake, and so no lock.
@@ -65,7 +65,7 @@ def lock(original: Any, persistence: Any, run: DetachedRun | None) -> Iterator[N
         yield
 
 
-def clear_or_refuse(persistence: Any, detached_runs: Collection[Whereabouts]) -> None:
+def clear_or_refuse(persistence: Any, detached_runs: Collection[DetachedStatus]) -> None:
     """Remove the locks of dead runs. Raise if another lock is in this run's way."""
     journals = read_journal_files(Workspace.of(Path.cwd()))
 

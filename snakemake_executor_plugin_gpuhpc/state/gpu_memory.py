@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 
 from ..placement.candidates import normalize
-from ..placement.constraints import Allocation, fitting_allocations
+from ..placement.constraints import Offer, fitting_offers
 from ..protocol.job_log import last_run, read_tail
 from ..resources.request import Request
 from ..site.model import NodeClass, Site
 from ..units import exact_size, format_mib, parse_mib
-from .gpu_models import allocations_with_gpu_memory, gpu_memory_of, models_of, possible_node_classes
+from .gpu_models import gpu_memory_of, models_of, offers_with_gpu_memory, possible_node_classes
 from .record import PROGRAM_FAILED, Record, Run
 
 # A bare "out of memory" is no proof: Slurm prints it for RAM, and TensorFlow when it can go on.
@@ -70,7 +70,7 @@ def gpu_memory_remedy(record: Record, site: Site) -> Remedy | None:
         otherwise = "Use a smaller batch, or spread the model over more GPUs."
         return Remedy(f"{cause} No larger GPU on {site.name} can run this job. {otherwise}", {})
     mib = gpu_memory_of(larger[0])
-    models = models_of([allocation for allocation in larger if gpu_memory_of(allocation) == mib])
+    models = models_of([offer for offer in larger if gpu_memory_of(offer) == mib])
     details = format_mib(mib) + (", on a preemptible route" if larger[0].route.preemptible else "")
     return Remedy(
         f"{cause} The next larger GPU on {site.name} is the {' or '.join(models)} ({details}): "
@@ -86,7 +86,7 @@ def plan_retry(previous: Record, request: Request, site: Site) -> Retry:
     if not (request.gpus and (node or previous.min_gpu_mem_mib)):
         unknown = "ran out of GPU memory. Its GPU's size is not known, so no larger one is chosen"
         return Retry(None, unknown if ran_out else "")
-    sizes = sorted(map(gpu_memory_of, fitting_allocations(normalize(request, site), site)))
+    sizes = sorted(map(gpu_memory_of, fitting_offers(normalize(request, site), site)))
     largest = max(sizes, default=0)
     if not node:
         return Retry(min(previous.min_gpu_mem_mib or 0, largest) or None, "")
@@ -96,7 +96,7 @@ def plan_retry(previous: Record, request: Request, site: Site) -> Retry:
         return Retry(
             size, f"{cause}, so attempt {attempt} takes a GPU with at least {format_mib(size)}"
         )
-    larger = dict.fromkeys(_gpu_name(a.node) for a in _with_larger_gpu(previous, site, node))
+    larger = dict.fromkeys(_gpu_name(o.node) for o in _with_larger_gpu(previous, site, node))
     why = (
         f"{request.describe()} allows none. These on {site.name} are larger: {', '.join(larger)}"
         if larger
@@ -118,8 +118,8 @@ def _class_that_ran_out(record: Record, site: Site) -> tuple[NodeClass | None, b
     return nearest, bool(match) or len({node.memory_mib for node in classes}) == 1
 
 
-def _with_larger_gpu(record: Record, site: Site, node: NodeClass) -> list[Allocation]:
-    return allocations_with_gpu_memory(site, record.current, node, (node.memory_mib or 0) + 1)
+def _with_larger_gpu(record: Record, site: Site, node: NodeClass) -> list[Offer]:
+    return offers_with_gpu_memory(site, record.current, node, (node.memory_mib or 0) + 1)
 
 
 def _gpu_name(node: NodeClass) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from ..placement.candidates import matches_model
-from ..placement.constraints import Allocation, fitting_allocations
+from ..placement.constraints import Offer, fitting_offers
 from ..resources.request import Request
 from ..site.catalogue import identify
 from ..site.model import NodeClass, Site
@@ -48,9 +48,7 @@ def model_name(sent: Submission, classes: Collection[NodeClass]) -> str | None:
     )
 
 
-def allocations_with_gpu_memory(
-    site: Site, sent: Submission, like: NodeClass, mib: int
-) -> list[Allocation]:
+def offers_with_gpu_memory(site: Site, sent: Submission, like: NodeClass, mib: int) -> list[Offer]:
     """Return where the job fits on GPUs of the same vendor with `mib` or more, smallest first."""
     request = Request(
         gpus=sent.gpus,
@@ -61,13 +59,13 @@ def allocations_with_gpu_memory(
         mem_mib=sent.mem_mib,
         minutes=sent.allocation.minutes,
     )
-    fitting = fitting_allocations(request, site)
-    return sorted(fitting, key=lambda a: (gpu_memory_of(a), a.route.preemptible))
+    fitting = fitting_offers(request, site)
+    return sorted(fitting, key=lambda o: (gpu_memory_of(o), o.route.preemptible))
 
 
-def gpu_memory_of(allocation: Allocation) -> int:
-    return allocation.node.memory_mib or 0
+def gpu_memory_of(offer: Offer) -> int:
+    return offer.node.memory_mib or 0
 
 
-def models_of(allocations: Collection[Allocation]) -> list[str]:
-    return list(dict.fromkeys(allocation.node.model for allocation in allocations))
+def models_of(offers: Collection[Offer]) -> list[str]:
+    return list(dict.fromkeys(offer.node.model for offer in offers))
