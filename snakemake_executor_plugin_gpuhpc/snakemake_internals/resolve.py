@@ -63,8 +63,13 @@ def uses(workflow: Any, method: str) -> bool:
 
 def directives_of(rule: Any) -> set[str]:
     """Return the rule's directives. One that it keeps under another name counts as set."""
-    unknown = inspect.signature(rule.run_func).parameters.keys() - _RULE_ARGUMENTS
+    unknown = set(_parameters_of(rule.run_func)) - _RULE_ARGUMENTS
     return {name for name in vars(RuleInfo()) if getattr(rule, name, True)} | unknown
+
+
+@cache
+def _parameters_of(function: Any) -> list[str]:
+    return list(inspect.signature(function).parameters)
 
 
 def flags_of(path: Any) -> set[str]:
@@ -266,7 +271,7 @@ def _record_commands(job: Any, arguments: dict[str, Any]) -> tuple[list[Command]
     with _recorded_commands() as started:
         for iteration in range(job.benchmark_repeats or 1) if job.benchmark else [None]:
             given = arguments | {"bench_iteration": iteration}
-            function(*map(given.get, inspect.signature(function).parameters))
+            function(*map(given.get, _parameters_of(function)))
     return [command for command, _ in started], _set_by_snakemake(started[0][1])
 
 
@@ -315,8 +320,15 @@ def _metadata(job: Any) -> tuple[dict[str, dict[str, Any]], list[str]]:
     persistence = copy.copy(real)
     persistence._io_write = persistence._record = write  # the second name is the older one
     persistence._metadata_path = persistence._incomplete_path = _NO_FOLDER
-    asyncio.run(inspect.unwrap(type(real).finished)(persistence, job))  # without our patches
+    finished = inspect.unwrap(type(real).finished)  # without our patches
+    _event_loop(threading.get_ident()).run_until_complete(finished(persistence, job))
     return records, markers
+
+
+@cache
+def _event_loop(thread: int) -> asyncio.AbstractEventLoop:
+    """Return a loop to keep. A new one for each job would take a seventh of its preparation."""
+    return asyncio.new_event_loop()
 
 
 def keeps_metadata_in_files(workflow: Any) -> bool:
