@@ -13,7 +13,9 @@ from harness import REPO, until, wait_for
 
 from snakemake_executor_plugin_gpuhpc.protocol import code_copy
 from snakemake_executor_plugin_gpuhpc.protocol.start import PACKAGE
+from snakemake_executor_plugin_gpuhpc.protocol.task import EXIT_INTERRUPTED
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
+from snakemake_executor_plugin_gpuhpc.site.load import profiles_dir
 
 LAST_WITH_NO_COPY = "5920bd14bfde1bc76322473f83cee454240bb0b2"
 PROGRAM = """
@@ -156,6 +158,14 @@ def test_a_python_of_another_version_runs_the_sources_in_the_copy(tmp_path):
     of_another_python = {"installed": "/gone", "cache_tag": "cpython-399", "python": ("3.99", "")}
     (copy / "compiled").write_bytes(marshal.dumps(of_another_python))
     argv = [sys.executable, *code_copy.arguments(code_copy.RUNNER, copy), tmp_path, "0", "0"]
-    assert (
-        "was cancelled or given up" in subprocess.run(argv, capture_output=True, text=True).stdout
-    )
+    assert subprocess.call(argv) == EXIT_INTERRUPTED  # as for any job with no task file
+
+
+def test_the_copy_for_a_detached_run_has_the_shipped_sites(tmp_path):
+    copy = code_copy.make(Workspace.of(tmp_path), profiles_dir())
+    site = copy / "profiles" / "hyperion" / "site.yaml"
+    site.write_text(site.read_text().replace("name: hyperion", "name: in-the-copy"))
+    argv = [sys.executable, *code_copy.arguments(f"{PACKAGE}.site.table", copy), tmp_path / "page"]
+    argv[-1].write_text("| Site |\n")
+    subprocess.run(argv, check=True)
+    assert "in-the-copy" in argv[-1].read_text()
