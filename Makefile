@@ -7,19 +7,22 @@ SLURM := munge mariadb-server slurmdbd slurmctld slurmd slurm-client \
 	slurm-wlm-basic-plugins slurm-wlm-mysql-plugin libnss-wrapper
 TEST_TOOLS := gcc libc6-dev mpich libmpich-dev openmpi-bin libopenmpi-dev environment-modules \
 	busybox-static chromium git rsync strace
-# The tests mostly wait for Slurm, so there are more workers than cores.
-WORKERS ?= 4
+# The tests wait for Slurm more than half of the time, so there are more workers than cores.
+WORKERS ?= 6
+WITHOUT_CONTAINERS := --ignore=tests/snakemake_adapter/test_deployment.py \
+	--deselect=tests/recipes/test_recipes.py::test_apptainer
 SUITE ?= trixie
 BENCH := PYTHONPATH=tests python -m
 
 .PHONY: test test-quick test-slow test-upgrade test-recipes test-invariants test-tools packages
-.PHONY: test-slurm test-debian test-nfs test-cgroups bench-nfs
+.PHONY: test-slurm test-debian test-confined test-nfs test-cgroups bench-nfs guest
 .PHONY: docs test-packs test-sites test-detach test-snakemake-suite deployment-tools lint demo bench chaos slurm
 
 test:
-	@$(MAKE) --no-print-directory --jobs --output-sync lint test-tools
+	@$(MAKE) --no-print-directory --jobs --output-sync lint test-tools guest
 	pytest -n $(WORKERS) --dist worksteal -m "not slow" \
-		$$([ -d .cache/tools ] || echo --ignore=tests/snakemake_adapter/test_deployment.py)
+		$$([ -d .cache/tools ] || echo $(WITHOUT_CONTAINERS)) \
+		$$([ -e .cache/guest/initrd ] || echo --ignore=tests/guest)
 
 test-quick: $(VENV)/installed
 	pytest -n 2 -m "not (slurm or subprocess or slow)"
@@ -53,9 +56,13 @@ test-slurm: $(VENV)/installed packages
 test-debian:
 	scripts/in-debian $(SUITE) make test-slurm
 
-# In an emulated machine: Snakemake and the nodes on separate NFS clients, and jobs in cgroups.
-test-nfs test-cgroups: test-%: $(VENV)/installed slurm .cache/frameworks/installed
-	scripts/in-guest pytest --verbose tests/guest/test_$*.py
+# The one test of `make test` that runs jobs in cgroups, in an emulated machine.
+test-confined: $(VENV)/installed guest
+	pytest tests/guest/test_confined.py
+
+# In the same machine: Snakemake and the nodes on separate NFS clients, and more cases with cgroups.
+test-nfs test-cgroups: test-%: $(VENV)/installed guest .cache/frameworks/installed
+	scripts/in-guest --nfs pytest --verbose tests/guest/test_$*.py
 
 # Every shipped profile on a sandbox that is built from it.
 test-sites: $(VENV)/installed slurm
@@ -68,9 +75,15 @@ test-invariants: $(VENV)/installed
 # The cases of Snakemake's own tests: locally, with gpuhpc, and with gpuhpc's direct jobs off.
 test-snakemake-suite: $(VENV)/installed slurm
 	@scripts/need-packages rsync
-	$(BENCH) benchmarks.snakemake_suite --workers $(WORKERS)
+	$(BENCH) benchmarks.snakemake_suite
 
 test-tools: packages deployment-tools .cache/frameworks/installed
+
+guest: .cache/guest/initrd
+
+# It waits for the packages, because it reads apt's lists.
+.cache/guest/initrd: scripts/make-guest scripts/guest-init | packages
+	@scripts/make-guest $(@D)
 
 packages:
 	@scripts/need-packages $(SLURM) $(TEST_TOOLS)
@@ -99,8 +112,8 @@ bench: $(VENV)/installed slurm .cache/official/installed
 	$(BENCH) benchmarks.scale
 	$(BENCH) benchmarks.file_operations
 
-bench-nfs: $(VENV)/installed slurm
-	scripts/in-guest env $(BENCH) benchmarks.nfs
+bench-nfs: $(VENV)/installed guest
+	scripts/in-guest --nfs env $(BENCH) benchmarks.nfs
 
 chaos: $(VENV)/installed slurm
 	for seed in 1 2 3; do $(BENCH) benchmarks.chaos --seed $$seed || exit; done

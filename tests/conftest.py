@@ -17,6 +17,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"cluster_of", "fresh_workflow_on"} & set(item.fixturenames):
             item.add_marker("slurm")
+    items.sort(key=lambda item: item.path.parent.name != "guest")  # the longest starts first
 
 
 @pytest.fixture(scope="session")

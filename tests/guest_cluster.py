@@ -37,7 +37,7 @@ def on_client(name):
 @contextmanager
 def guest_cluster():
     """Start the sandbox. This process becomes the NFS client "login", and each node another."""
-    assert os.path.ismount(ON_THE_SERVER), "run this with scripts/in-guest"
+    assert os.path.ismount(ON_THE_SERVER), "run this with scripts/in-guest --nfs"
     subprocess.run([*on_client("login"), "true"], check=True)
     subprocess.run(["mount", "--bind", "/run/clients/login", SHARED], check=True)
     WITHOUT_LOCKS.mkdir()

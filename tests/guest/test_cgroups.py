@@ -1,6 +1,5 @@
 """Jobs that cgroups track and confine. Run these with `make test-cgroups`."""
 
-import json
 import re
 
 import pytest
@@ -8,33 +7,6 @@ from harness import until
 from recipes.test_recipes import HELD_AT_STEP, Recipe
 
 pytestmark = pytest.mark.slow
-# It writes what it can use, and waits so that its neighbours run at the same time.
-SHARE = """
-    import errno, glob, json, os, pathlib, sys, time
-
-    def may_open(device):
-        try:
-            os.close(os.open(device, os.O_RDONLY))
-        except OSError as error:
-            return error.errno != errno.EPERM  # there is no driver behind it
-
-    devices = sorted(glob.glob(os.path.dirname(os.environ["SLURM_CONF"]) + "/dev/gpu*"))
-    allowed = [device[-1] for device in devices if may_open(device)]
-    cgroup = pathlib.Path("/sys/fs/cgroup" + open("/proc/self/cgroup").read()[3:].strip())
-    limits = [path / "memory.max" for path in (cgroup, *cgroup.parents)]
-    limits = [path.read_text().strip() for path in limits if path.exists()]
-    share = {
-        "allowed": allowed,
-        # CUDA numbers the devices that it may open from 0.
-        "gpus": [allowed[int(n)] for n in os.environ["CUDA_VISIBLE_DEVICES"].split(",")],
-        "cpus": sorted(os.sched_getaffinity(0)),
-        "mib": min(int(limit) for limit in limits if limit != "max") >> 20,
-    }
-    local = pathlib.Path(sys.argv[1])
-    (local / f"share.{os.getpid()}").write_text(json.dumps(share))
-    while len(list(local.glob("share.*"))) < int(sys.argv[2]):
-        time.sleep(0.5)
-"""
 # Its helper dies of the warning, as a data loader's worker does, and the save needs the helper.
 TRAINER = """
     import os, pathlib, signal, subprocess, sys, time
@@ -64,14 +36,6 @@ def sweep(workflow, jobs, shell, resources):
             resources: gpu=1, {resources}
             shell: "{shell}"
     """)
-
-
-def shares(workflow):
-    return [json.loads(path.read_text()) for path in workflow.tools.glob("share.*")]
-
-
-def all_of(key, found):
-    return sorted(each for share in found for each in share[key])
 
 
 @pytest.mark.parametrize(
@@ -118,24 +82,3 @@ def test_a_packed_job_that_runs_out_of_memory_fails_alone(nfs):
     run.says("It ran out of memory: raise mem_mb")
     (nfs.tools / "go").touch()
     assert "3 succeeded, 1 failed" in run.finish(1)
-
-
-def test_packed_jobs_are_confined_to_their_own_shares(nfs):
-    nfs.write(SHARE, "share.py")
-    sweep(nfs, 4, f"python share.py {nfs.tools} 4", 'mem_mb=300, slurm_partition="whole"')
-    nfs.run()
-    found = shares(nfs)
-    assert all_of("allowed", found) == all_of("gpus", found) == list("0123")
-    assert all_of("cpus", found) == list(range(8))
-    assert all(300 <= share["mib"] <= 2048 // 4 for share in found)
-
-
-def test_the_members_of_a_group_have_their_own_gpus_and_cores(nfs):
-    nfs.occupy("--partition=safe", "--nodelist=a100-1", "--gpus=2")
-    nfs.write(SHARE, "share.py")
-    resources = 'mem_mb=400, slurm_partition="safe", slurm_extra="--exclude=a100-2"'
-    sweep(nfs, 2, f"python share.py {nfs.tools} 2", f"cpus_per_gpu=2, {resources}")
-    nfs.run("--groups", "train=both", "--group-components", "both=2")
-    found = shares(nfs)
-    assert all_of("gpus", found) == ["2", "3"]
-    assert len(all_of("cpus", found)) == len(set(all_of("cpus", found))) == 4
