@@ -42,16 +42,15 @@ def time_out(lab, run):
     lab.cluster.run("scontrol", "update", f"JobId={run.job_id}", "EndTime=now+2")
 
 
-@slow
 @pytest.mark.parametrize(
     ("interrupt", "resources"),
     [
-        (requeue, "threads=1"),
-        (time_out, "threads=1"),
+        pytest.param(requeue, "threads=1", marks=slow),
+        pytest.param(time_out, "threads=1", marks=slow),
         (time_out_with_no_successor, "threads=1"),
         (fail_node, "threads=1"),
-        (fail_node, "slurm_extra=--no-requeue"),
-        (preempt, "slurm_partition=requeue"),
+        pytest.param(fail_node, "slurm_extra=--no-requeue", marks=slow),
+        pytest.param(preempt, "slurm_partition=requeue", marks=slow),
         (preempt, "slurm_partition=cancel"),
     ],
 )
@@ -172,9 +171,8 @@ def test_gpuhpc_cancel_stops_the_run_and_its_jobs(lab):
     assert "was stopped by gpuhpc cancel" in lab.gpuhpc("status").stdout
 
 
-@slow
-@pytest.mark.parametrize("flags", [[], ["--gpuhpc-squeue-only"]])
-@pytest.mark.parametrize("while_queued", [False, True])
+@pytest.mark.parametrize("flags", [[], pytest.param(["--gpuhpc-squeue-only"], marks=slow)])
+@pytest.mark.parametrize("while_queued", [False, pytest.param(True, marks=slow)])
 def test_after_scancel_it_does_not_come_back_and_its_jobs_go_on(lab, flags, while_queued):
     lab.write(CHAIN)
     run = Detached(lab, *flags)
@@ -194,8 +192,7 @@ def test_after_scancel_it_does_not_come_back_and_its_jobs_go_on(lab, flags, whil
     assert lab.lines("starts") == ["first", "second"]
 
 
-@slow
-@pytest.mark.parametrize("victim", ["os.getpid()", "os.getppid()"])
+@pytest.mark.parametrize("victim", ["os.getpid()", pytest.param("os.getppid()", marks=slow)])
 def test_a_crash_loop_is_bounded(lab, victim):
     lab.write(f"""
         import os
@@ -208,9 +205,8 @@ def test_a_crash_loop_is_bounded(lab, victim):
     assert text.count("Snakemake starts") == MOST_BAD_STARTS and "was given up" in text
 
 
-@slow
 def test_a_job_that_fails_while_no_snakemake_runs_is_not_run_again(lab):
-    lab.write(CHAIN.replace('go.first ]; do sleep 0.1; done"', 'go ]; do sleep 0.1; done; false"'))
+    lab.write(CHAIN.replace(until("go.first"), f"{until('go')}; false"))
     run = Detached(lab)
     run.has_starts(1)
     lab.cluster.run("scontrol", "requeuehold", run.job_id)
@@ -243,12 +239,11 @@ def test_slurm_sends_one_mail(workflow_on, tmp_path, where):
     assert "gpuhpc-run.work" in mail and "COMPLETED" in mail and mail.endswith("me@example.org")
 
 
-@slow
 @pytest.mark.parametrize(
     ("key", "why"),
     [
         ("sbatch_from_compute_nodes: false", "allows no sbatch from compute nodes"),
-        ("cpu_routes: {}", "has no route for CPU jobs"),
+        pytest.param("cpu_routes: {}", "has no route for CPU jobs", marks=slow),
     ],
 )
 def test_it_stays_on_the_login_node_where_the_site_needs_that(lab, key, why):

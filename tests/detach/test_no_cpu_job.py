@@ -41,12 +41,11 @@ def test_if_sbatch_refuses_the_job(lab):
     stays_on_the_login_node(lab, "Invalid qos", "--detach-resources=qos=none")
 
 
-@slow
 @pytest.mark.parametrize(
     ("qos", "limit", "reason"),
     [
         ("tiny", "MaxTRESPerJob=mem=1", "QOSMaxMemoryPerJob"),
-        ("spent", "GrpTRESMins=cpu=0", "QOSGrpCPUMinutesLimit"),
+        pytest.param("spent", "GrpTRESMins=cpu=0", "QOSGrpCPUMinutesLimit", marks=slow),
     ],
 )
 def test_if_the_job_could_never_start(lab, qos, limit, reason):
