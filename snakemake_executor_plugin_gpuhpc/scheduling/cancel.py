@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from .. import clock
-from ..debug import log_ignored
+from ..debug import ignoring, log_ignored
 from ..errors import BackendError
 from ..protocol.packing import Packing
 from ..protocol.shared_files import is_gone, refresh
@@ -13,7 +13,7 @@ from ..protocol.task import withdraw_task_file
 from ..protocol.workspace import Workspace
 from ..slurm.states import ENDED
 from ..state.lifecycle import set_slurm_state
-from ..state.record import AllocationKey, Record
+from ..state.record import IN_SLURM, AllocationKey, Record
 from .backends import Backend
 from .poller import by_allocation
 
@@ -23,7 +23,11 @@ _SECONDS_BETWEEN_ROUNDS = 0.5
 
 def remove_task_file(workspace: Workspace, record: Record) -> None:
     """Make the task do nothing if it still starts, and keep it from requeueing itself."""
-    withdraw_task_file(workspace.task_file(record.allocation.token, record.current.index))
+    path = workspace.task_file(record.allocation.token, record.current.index)
+    withdraw_task_file(path)
+    if record.allocation.is_shared and record.phase not in IN_SLURM:
+        with ignoring(OSError):  # for a run with no journal, which would wait for the allocation
+            path.with_suffix(".ended").touch()
 
 
 def tasks_in(workspace: Workspace, key: AllocationKey) -> Sequence[int]:

@@ -4,13 +4,14 @@ import os
 import pwd
 import stat
 from collections.abc import Collection, Iterable
+from functools import cache
 
 from ..debug import ignoring
 from ..errors import BackendError, GpuhpcError
 from ..protocol.workspace import Workspace
 from ..slurm.states import ENDED
 from ..state.journal import Entry, journal_paths, read_journal_files, read_open_entries
-from ..state.record import IN_SLURM, Record, Submission
+from ..state.record import IN_SLURM, Record
 from .backends import Backend
 from .earlier_jobs import apply_unread_notices
 from .recovery import jobs_of_folder, lost_record
@@ -43,9 +44,7 @@ def unrecorded_jobs(
             if jobs := list(jobs_of_folder(workspace, everyones)):
                 own = {row.job_id for row in backend.queue(cluster)}
                 found += (
-                    lost_record(Submission(job, job.array_index or 0), name)
-                    for job, name in jobs
-                    if job.job_id not in own
+                    lost_record(j, name) for j, name in jobs if j.allocation.job_id not in own
                 )
     return [record for record in found if record.allocation.state not in ENDED]
 
@@ -53,15 +52,13 @@ def unrecorded_jobs(
 def refuse_if_hidden(workspace: Workspace, backend: Backend, unlisted: Collection[Entry]) -> None:
     """Raise if squeue may lack these jobs only because the site hides other users' jobs."""
     apply_unread_notices(workspace, [entry.record for entry in unlisted])
-    private = {}
+    is_private = cache(backend.hides_other_users)
     for entry in unlisted:
         job, user = entry.record.allocation, user_name(entry.journal.uid)
         run = entry.record.current.latest_run
         if run and run.exit_code is not None and not run.warning:
             continue
-        if job.cluster not in private:
-            private[job.cluster] = backend.hides_other_users(job.cluster)
-        if private[job.cluster]:
+        if is_private(job.cluster):
             raise GpuhpcError(
                 f"{entry.record.label} is Slurm job {job.job_id or job.token} of {user}, and has "
                 "not reported its end. This cluster does not show other users' jobs. Run this "

@@ -73,8 +73,8 @@ def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
     found = Unrecorded([], [])
     jobs = {
         job.name: (job, name)
-        for allocation, name in jobs_of_folder(workspace, queues)
-        for job in _submissions_in(workspace, allocation)
+        for in_slurm, name in jobs_of_folder(workspace, queues)
+        for job in _tasks_left(workspace, in_slurm)
     }
     # A job that has just ended counts if no run has read its notices, since the DAG may be older.
     unread = read_notices(workspace, jobs)
@@ -107,6 +107,7 @@ def find_unrecorded(workspace: Workspace, queues: Queues) -> Unrecorded:
         else:
             lifecycle.activate(record, allocation.job_id)
             if is_withdrawn:  # it may still be stopping, so no new copy can start yet
+                record.id = new_record_id()  # a later submission may have the old one
                 lifecycle.stop(record, Phase.CANCELLED, "was cancelled")
             found.recovered.append(record)
     return found
@@ -156,7 +157,7 @@ def repair_journal(workspace: Workspace, found: Unrecorded, header: Mapping[str,
         raise GpuhpcError(f"{workspace.journals} cannot be written: {error.strerror}.") from None
 
 
-def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Allocation, str]]:
+def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Submission, str]]:
     """Yield each job of this folder that squeue lists, with its name."""
 
     @cache
@@ -169,18 +170,18 @@ def jobs_of_folder(workspace: Workspace, queues: Queues) -> Iterator[tuple[Alloc
         for row in rows:
             match = SCRIPT_PATH.fullmatch(row.script)
             if match and is_this_folder(match[1]):
-                allocation = Allocation(
-                    match[2], array_index(row), clock.now(), row.job_id, cluster
-                )
+                index = array_index(row)
+                allocation = Allocation(match[2], index, clock.now(), row.job_id, cluster)
                 allocation.state, allocation.restarts = row.state, row.restarts
-                yield allocation, row.name
+                yield Submission(allocation, index or 0), row.name
 
 
-def _submissions_in(workspace: Workspace, allocation: Allocation) -> list[Submission]:
-    """Return the tasks that this allocation was given."""
-    if not (indices := tasks_in(workspace, allocation.key)):
-        return [Submission(allocation, allocation.array_index or 0)]
+def _tasks_left(workspace: Workspace, job: Submission) -> list[Submission]:
+    """Return the tasks that may still be in this job's allocation."""
+    if not (indices := tasks_in(workspace, job.allocation.key)):
+        return [job]
     return [
-        Submission(replace(allocation, is_shared=True, tasks=len(indices)), index)
+        Submission(replace(job.allocation, is_shared=True, tasks=len(indices)), index)
         for index in indices
+        if not workspace.task_file(job.allocation.token, index, "ended").exists()
     ]

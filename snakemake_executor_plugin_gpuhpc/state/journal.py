@@ -151,7 +151,9 @@ def read_entries(files: Iterable[JournalFile]) -> list[Entry]:
 
 
 def parse_record(data: dict[str, Any]) -> Record:
-    return _RECORD.validate_python(migrate(data))
+    with ignoring(AttributeError, TypeError):  # it is damaged, and the validation says how
+        data = migrate(data)
+    return _RECORD.validate_python(data)
 
 
 def unfinished(files: list[JournalFile]) -> list[JournalFile]:

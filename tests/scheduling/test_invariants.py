@@ -599,3 +599,42 @@ TestInvariants.settings = settings(
     phases=[hypothesis.Phase.generate],  # shrinking takes minutes
     suppress_health_check=list(HealthCheck),
 )
+
+
+@pytest.fixture
+def pack_of_three():
+    workflow = Workflow()
+    workflow.begin_a_run(rounds=0, pack_size=3)
+    while not workflow.packed_writers():
+        workflow.round()
+    yield workflow
+    workflow.teardown()
+
+
+def lose_the_journal(workflow):
+    workflow.kill()
+    workflow.lose_state("all journals")
+    workflow.jobs.reverse()  # squeue lists pending jobs first
+    workflow.start()
+
+
+def test_a_task_that_failed_in_a_pack_runs_again_at_once_after_a_lost_journal(pack_of_three):
+    pack_of_three.a_task_leaves_its_pack(0, "fail")
+    pack_of_three.supervisor._read_notices()
+    lose_the_journal(pack_of_three)
+    assert [record.rule for record in pack_of_three.supervisor.table.ready_to_send()] == ["train"]
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_a_lost_journal_does_not_hide_a_task_behind_the_pack_that_it_left(pack_of_three, is_marked):
+    workflow = pack_of_three
+    workflow.a_task_leaves_its_pack(0, "requeue")
+    while not workflow.supervisor.table.waiting:
+        workflow.poll(())
+    workflow.submit("accept")
+    second = workflow.jobs[-1]
+    for mark in () if is_marked else workflow.workspace.root.glob("jobs/*/*.ended"):
+        mark.unlink()
+    lose_the_journal(workflow)
+    followed = workflow.supervisor.table.in_slurm.values()
+    assert second.job_id in [record.job_id for record in followed if record.phase == Phase.ACTIVE]

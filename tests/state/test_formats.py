@@ -11,6 +11,7 @@ import pytest
 from harness import BIN, REPO, wait_for
 from journals import in_format_1
 
+from snakemake_executor_plugin_gpuhpc.errors import GpuhpcError
 from snakemake_executor_plugin_gpuhpc.protocol.detached import DetachedRun
 from snakemake_executor_plugin_gpuhpc.protocol.notices import StopWarning, read_notices
 from snakemake_executor_plugin_gpuhpc.protocol.packing import Packing
@@ -102,6 +103,16 @@ def test_a_failure_in_an_array_of_packs_of_format_1_keeps_its_place_and_cause(st
     record = parse_record({"id": "a", "rule": "train", "submissions": [sent], **ending})
     assert (record.cause, record.current.name) == (cause, "t.5")
     assert (record.allocation.key, record.allocation.tasks) == (("t", 1), 4)
+
+
+@pytest.mark.parametrize("submissions", [None, [7], [{"token": "t", "runs": []}]])
+def test_a_damaged_record_of_format_1_is_named(tmp_path, submissions):
+    workspace = Workspace.of(tmp_path)
+    workspace.journals.mkdir(parents=True)
+    record = json.dumps({"id": "a", "rule": "train", "submissions": submissions})
+    (workspace.journals / "000001-a.jsonl").write_text(f'{{"format": 1}}\n{record}')
+    with pytest.raises(GpuhpcError, match="the entry a is damaged"):
+        read_entries(read_journal_files(workspace))
 
 
 def test_an_old_refusal_is_split_into_errors_and_options():
