@@ -29,6 +29,7 @@ from ..doctor.self_test import SelfTest
 from ..errors import GpuhpcError
 from ..resources.values import constants
 from ..scheduling.accounts import account_source, users_only_account
+from ..scheduling.backends import open_backend
 from ..site.load import load_site
 from ..site.profile import profile_arguments
 from ..slurm.commands import Commands
@@ -100,8 +101,9 @@ def run(args: argparse.Namespace) -> int:
     site = load_site(path)
     require_slurm()
     commands = Commands()
+    backend = open_backend(commands.timeout)
     given = args.account or settings.account, args.gpu_account or settings.gpu_account
-    account_for = account_source(site, *given, users_only_account(commands, site))
+    account_for = account_source(site, *given, users_only_account(backend, site))
     checks = Checks(site, commands, account_for, settings, constants(line.default_resources))
     with progress(f"Comparing {site.name} with the cluster"):
         findings = [*checks.check_site_file(), *checks.check_defaults()]

@@ -12,7 +12,6 @@ import argparse
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -141,11 +140,10 @@ def _check(
     if not preview.args.nolock:
         locks.clear_or_refuse(workflow.persistence, others)
     settings, warn = preview.settings, cache(tell)  # each warning only once
-    requests = check_run(workflow, site, settings, warn)
-    in_the_way = JobsInTheWay(
-        site, open_backend(settings.command_timeout), settings.poll_interval, warn
-    )
-    if shutil.which("sbatch"):
+    backend = open_backend(settings.command_timeout)
+    requests = check_run(workflow, site, settings, backend, warn)
+    in_the_way = JobsInTheWay(site, backend, settings.poll_interval, warn)
+    if backend.is_installed:
         in_the_way.find(workflow.dag)
     if in_the_way.any_in_slurm():
         warn(in_the_way.describe())

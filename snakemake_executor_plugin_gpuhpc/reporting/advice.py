@@ -1,10 +1,11 @@
 """Advise smaller or larger resource requests, where the measurements support them."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+
+import yaml
 
 from ..state.gpu_memory import gpu_memory_remedy
 from ..state.gpu_models import gpu_memory_of, models_of, offers_with_gpu_memory
@@ -48,13 +49,8 @@ def profile_block(advice: Iterable[Advice]) -> str:
     for each in advice:
         if each.resources:
             by_rule[each.rule] |= each.resources
-    lines = []
-    for rule, resources in by_rule.items():
-        # YAML would read a rule called `on` or `null` as something else.
-        is_keyword = rule.lower() in ("on", "off", "yes", "no", "true", "false", "null")
-        lines.append(f"  {json.dumps(rule) if is_keyword else rule}:")
-        lines += [f"    {name}: {json.dumps(value)}" for name, value in resources.items()]
-    return "\n".join(["set-resources:", *lines]) if lines else ""
+    block = yaml.safe_dump({"set-resources": dict(by_rule)}, sort_keys=False)
+    return block.rstrip() if by_rule else ""
 
 
 def _for_rule(rule: str, attempts: list[list[JobUsage]]) -> Iterator[Advice]:

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
 
-from ..errors import GpuhpcError
+from ..errors import BackendError, GpuhpcError
 from ..placement.place import AccountSource
 from ..site.model import AccountRule, Site
-from ..slurm.associations import query_accounts
-from ..slurm.commands import Commands, SlurmError
 from ..slurm.variables import ACCOUNT
+from .backends import Backend
 
 _ROOT_ACCOUNT = "root"  # the top of every account tree, which is never charged
 # Called with the site's rule and the flag that would have given the account.
@@ -41,9 +40,9 @@ def account_source(
     return account_for
 
 
-def users_only_account(commands: Commands, site: Site) -> Fallback:
+def users_only_account(backend: Backend, site: Site) -> Fallback:
     """Make a fallback that takes the user's account if just one matches the site's pattern."""
-    accounts = cache(lambda: query_accounts(commands))
+    accounts = cache(backend.accounts)
 
     def is_candidate(name: str, rule: AccountRule) -> bool:
         for_gpus = site.gpu_account
@@ -60,7 +59,7 @@ def users_only_account(commands: Commands, site: Site) -> Fallback:
         remedy = f"Give one with {flag} NAME or ${variable}."
         try:
             matching = [name for name in accounts() if is_candidate(name, rule)]
-        except SlurmError as error:
+        except BackendError as error:
             raise GpuhpcError(f"{site.name} needs an account, and {error}. {remedy}") from None
         if len(matching) == 1:
             return matching[0]

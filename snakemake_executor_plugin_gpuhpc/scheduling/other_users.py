@@ -43,9 +43,8 @@ def unrecorded_jobs(
             everyones = {cluster: backend.queue(cluster, users=None)}
             if jobs := list(jobs_of_folder(workspace, everyones)):
                 own = {row.job_id for row in backend.queue(cluster)}
-                found += (
-                    lost_record(j, name) for j, name in jobs if j.allocation.job_id not in own
-                )
+                lost = (lost_record(job, name) for job, name in jobs)
+                found += (record for record in lost if record.job_id not in own)
     return [record for record in found if record.allocation.state not in ENDED]
 
 

@@ -11,6 +11,7 @@ from .commands import Commands, cluster_option
 from .qos import tres_counts
 from .states import epoch, node_list
 
+OWN_USER = (os.getuid(),)
 _SEPARATOR = "|~|"
 _JOB_ID = re.compile(r"\d+(_\d+)?")
 _RECENT_LINES = 64
@@ -59,7 +60,7 @@ class Demand(NamedTuple):
 
 
 def query_queue(
-    commands: Commands, cluster: str | None, users: Iterable[int] | None = (os.getuid(),)
+    commands: Commands, cluster: str | None, users: Iterable[int] | None = OWN_USER
 ) -> list[QueueRow]:
     """Return the jobs of these users, or with None of all users."""
     return parse_queue(_squeue(commands, cluster, users, "all", _FIELDS))
@@ -68,7 +69,7 @@ def query_queue(
 def query_demands(commands: Commands, cluster: str | None) -> dict[str, Demand]:
     """Return the user's pending jobs by their ids."""
     demands = {}
-    for line in _squeue(commands, cluster, [os.getuid()], "pending", _DEMAND_FIELDS).splitlines():
+    for line in _squeue(commands, cluster, OWN_USER, "pending", _DEMAND_FIELDS).splitlines():
         if len(cells := [cell.strip() for cell in line.split(_SEPARATOR)]) > len(_DEMAND_FIELDS):
             job_id, reason, account, qos, partition, limit, tres, *_ = cells
             minutes = parse_minutes(limit) if limit[:1].isdecimal() else 1

@@ -3,19 +3,19 @@
 from collections.abc import Hashable, Sequence
 
 from ..debug import ignoring
+from ..errors import BackendError
 from ..placement.place import Placement
 from ..resources.request import Request
+from ..scheduling.backends import Backend
 from ..site.model import Site
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.sbatch import probe
 
 _OPTIONS_WITH_NAMES = ("--licenses", "--nodelist", "--prefer", "--wckey")
 _MOST_REQUESTS = 50  # a resource function may give each job other names
 
 
 class NameCheck:
-    def __init__(self, commands: Commands, site: Site) -> None:
-        self._commands = commands
+    def __init__(self, backend: Backend, site: Site) -> None:
+        self._backend = backend
         routes = (*site.routes.values(), *site.cpu_routes.values())
         self._listed_qos = {name for route in routes for name in route.qos_names}
         self._errors: dict[Hashable, str | None] = {}
@@ -27,7 +27,7 @@ class NameCheck:
         key = (names, *((p.cluster, p.partition, p.node_classes) for p in placements))
         if key not in self._errors and len(self._errors) < _MOST_REQUESTS:
             self._errors[key] = None
-            with ignoring(SlurmError):
+            with ignoring(BackendError):
                 self._errors[key] = self._ask(names, placements)
         return self._errors.get(key)
 
@@ -45,8 +45,8 @@ class NameCheck:
     def _ask(self, names: str, placements: Sequence[Placement]) -> str | None:
         refusals = []
         for placement in placements:
-            answer = probe(self._commands, placement.sbatch_options(), placement.submit_command)
-            if not answer.refuses_a_name:
+            answer = self._backend.probe(placement, placement.sbatch_options())
+            if not (answer and answer.refuses_a_name):
                 return None
             refusals.append(answer.summary)
         return (

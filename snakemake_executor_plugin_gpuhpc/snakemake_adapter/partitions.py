@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from functools import cache
 
+from ..errors import BackendError
 from ..placement.partitions import PartitionSource
-from ..slurm.commands import Commands, SlurmError
-from ..slurm.scontrol import query_partitions
+from ..scheduling.backends import Backend
 
 
-def partition_source(commands: Commands, warn: Callable[[str], None]) -> PartitionSource:
-    """Make a source that asks each cluster at most once, and includes hidden partitions."""
+def partition_source(backend: Backend, warn: Callable[[str], None]) -> PartitionSource:
+    """Make a source that asks each cluster at most once."""
 
     @cache
     def partitions_of(cluster: str | None) -> frozenset[str] | None:
         try:
-            if names := frozenset(each.name for each in query_partitions(commands, cluster)):
+            if names := backend.partitions(cluster):
                 return names
             cause = "scontrol shows none"
-        except SlurmError as error:
+        except BackendError as error:
             cause = str(error)
         warn(f"the rules' partitions are sent without a check, because {cause}")
         return None

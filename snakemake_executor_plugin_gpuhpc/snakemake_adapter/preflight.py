@@ -1,7 +1,6 @@
 """Check that the run's options and every job of its DAG fit the site, before any submission."""
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +13,10 @@ from ..errors import GpuhpcError, RequestError
 from ..placement.place import Placement
 from ..resources.request import WARNING, Request
 from ..scheduling.accounts import account_source, users_only_account
+from ..scheduling.backends import Backend
 from ..scheduling.submitter import Placer
 from ..settings import ExecutorSettings
 from ..site.model import Site
-from ..slurm.commands import Commands
 from ..slurm.variables import describe_variables
 from ..snakemake_internals.containers import has_apptainer
 from . import default_memory
@@ -73,17 +72,17 @@ def check_run(
     workflow: Any,
     site: Site,
     settings: ExecutorSettings,
+    backend: Backend,
     warn: Callable[[str], None],
 ) -> RequestReader:
     """Refuse the run if its options, or any job of its DAG, do not fit the live cluster."""
     settings.refuse_bad_values()
     refuse_unsupported_options(workflow)
-    commands = Commands(timeout=settings.command_timeout)
-    fallback = users_only_account(commands, site)
+    fallback = users_only_account(backend, site)
     accounts = account_source(site, settings.account, settings.gpu_account, fallback)
-    times, partitions = RunPatches.current().unquoted_times, partition_source(commands, warn)
+    times, partitions = RunPatches.current().unquoted_times, partition_source(backend, warn)
     requests = RequestReader(workflow, site, settings, accounts, times, partitions)
-    if not shutil.which("sbatch") and len(workflow.dag):
+    if not backend.is_installed and len(workflow.dag):
         raise GpuhpcError(
             "sbatch is not on the PATH. Run this on the cluster's login node. Without a "
             "cluster, try gpuhpc plan or gpuhpc sandbox."
@@ -91,7 +90,7 @@ def check_run(
     _refuse_local_containers(workflow)
     for line in describe_variables(os.environ):
         warn(line)
-    names, findings = NameCheck(commands, site), Counter[Finding]()
+    names, findings = NameCheck(backend, site), Counter[Finding]()
     for finding, jobs in check_dag(workflow.dag, requests).items():
         error = finding.error or names.error(finding.request, finding.placements)
         findings[replace(finding, error=error)] += jobs

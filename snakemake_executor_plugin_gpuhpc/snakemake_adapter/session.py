@@ -55,7 +55,7 @@ class Session:
         interval = max(settings.poll_interval, self._site.min_poll_interval)
         self._backend = open_backend(settings.command_timeout, interval)
         self._workspace = Workspace.of(Path.cwd())
-        requests = check_run(workflow, self._site, settings, self._log.once)
+        requests = check_run(workflow, self._site, settings, self._backend, self._log.once)
         self._start_supervisor(executor, requests)
         self._patches.call_before_local_jobs(self._wait_for_slurm_copies)
 

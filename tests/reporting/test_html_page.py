@@ -103,4 +103,4 @@ def test_ten_thousand_jobs_can_be_searched_and_zoomed(tmp_path, capsys):
     assert seen["painted"] == ["queued", "running", "preempted", "resumed"]
     assert re.match(r"1 to 25 of 1,0\d\d in", seen["zoomed"])
     assert seen["found"] == ["rule3 (sample=s09876)"]
-    assert 'rule3:\n    gpu_mem: "24GB"' in seen["advice"]
+    assert "rule3:\n    gpu_mem: 24GB" in seen["advice"]

@@ -17,9 +17,9 @@ def files_with(text, *patterns):
 
 def test_only_the_back_end_runs_slurms_commands():
     above = ("scheduling/*.py", "state/*.py", "reporting/*.py", "cli/cancel.py", "cli/status.py")
-    above += ("snakemake_adapter/session.py", "snakemake_adapter/waiting.py")
-    # Every builder in `slurm` needs a `Commands`. The account is chosen as part of a placement.
-    assert files_with(r"\bCommands\b|SlurmBackend|import subprocess", *above) == ["accounts.py"]
+    above += ("snakemake_adapter/*.py",)
+    # Every builder in `slurm` needs a `Commands`.
+    assert not files_with(r"\bCommands\b|SlurmBackend|import subprocess", *above)
 
 
 def test_only_the_clock_tells_the_time():

@@ -1,6 +1,5 @@
 """The interface to a back end. Every back end speaks in Slurm's options, states and rows."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,16 +8,14 @@ from ...placement.place import Placement
 from ...slurm.sacct import SacctRow
 from ...slurm.sbatch import SbatchResult
 from ...slurm.sinfo import NodeLoad
-from ...slurm.squeue import QueueRow
+from ...slurm.squeue import OWN_USER, QueueRow
 from ...slurm.usage import UsageRow
-
-OWN_USER = (os.getuid(),)
 
 
 class Backend(ABC):
     """Any method may be called from any thread, and raises `BackendError` if it gets no answer."""
 
-    is_installed = True  # otherwise no job of an earlier run can be looked for
+    is_installed = True  # otherwise no job can be submitted or looked for
     is_stopped = False
 
     @abstractmethod
@@ -56,6 +53,14 @@ class Backend(ABC):
     def probe(self, placement: Placement, options: Sequence[str]) -> SbatchResult | None:
         """Ask whether an allocation would be accepted, and when it would start."""
         return None
+
+    def accounts(self) -> list[str]:
+        """Return the accounts that the user can charge."""
+        return []
+
+    def partitions(self, cluster: str | None) -> frozenset[str]:
+        """Return the names of all partitions, the hidden ones too."""
+        return frozenset()
 
     def node_loads(self, cluster: str | None) -> list[NodeLoad]:
         return []

@@ -5,10 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ...placement.place import Placement
-from ...slurm import sacct, sbatch, scancel, scontrol, sinfo, squeue, usage
+from ...slurm import associations, sacct, sbatch, scancel, scontrol, sinfo, squeue, usage
 from ...slurm.commands import Commands
+from ...slurm.sacct import SacctRow
+from ...slurm.squeue import OWN_USER, QueueRow
+from ...slurm.usage import UsageRow
 from ...slurm.variables import clean_environment
-from .base import OWN_USER, Backend
+from .base import Backend
 from .dead_ends import PendingJobs, SubmitCaps
 
 
@@ -31,22 +34,16 @@ class SlurmBackend(Backend):
             self._caps.forget()
         return answer
 
-    def queue(
-        self, cluster: str | None, users: Iterable[int] | None = OWN_USER
-    ) -> list[squeue.QueueRow]:
+    def queue(self, cluster: str | None, users: Iterable[int] | None = OWN_USER) -> list[QueueRow]:
         return squeue.query_queue(self._commands, cluster, users)
 
     def cancel(self, cluster: str | None, job_ids: Iterable[str]) -> None:
         scancel.cancel_ids(self._commands, cluster, job_ids)
 
-    def history(
-        self, cluster: str | None, job_ids: Collection[str]
-    ) -> dict[str, list[sacct.SacctRow]]:
+    def history(self, cluster: str | None, job_ids: Collection[str]) -> dict[str, list[SacctRow]]:
         return sacct.query_history(self._commands, cluster, job_ids)
 
-    def usage(
-        self, cluster: str | None, job_ids: Collection[str]
-    ) -> dict[str, list[usage.UsageRow]]:
+    def usage(self, cluster: str | None, job_ids: Collection[str]) -> dict[str, list[UsageRow]]:
         return usage.query_usage(self._commands, cluster, job_ids)
 
     def script_of(self, cluster: str | None, job_id: str) -> str:
@@ -55,15 +52,19 @@ class SlurmBackend(Backend):
     def probe(self, placement: Placement, options: Sequence[str]) -> sbatch.SbatchResult:
         return sbatch.probe(self._commands, options, placement.submit_command)
 
+    def accounts(self) -> list[str]:
+        return associations.query_accounts(self._commands)
+
+    def partitions(self, cluster: str | None) -> frozenset[str]:
+        return frozenset(each.name for each in scontrol.query_partitions(self._commands, cluster))
+
     def node_loads(self, cluster: str | None) -> list[sinfo.NodeLoad]:
         return sinfo.query_loads(self._commands, cluster)
 
     def node_tags(self, cluster: str | None) -> dict[str, set[str]]:
         return sinfo.query_node_tags(self._commands, cluster)
 
-    def why_never_starts(
-        self, cluster: str | None, rows: Iterable[squeue.QueueRow]
-    ) -> dict[str, str]:
+    def why_never_starts(self, cluster: str | None, rows: Iterable[QueueRow]) -> dict[str, str]:
         return self._pending.why_never(cluster, rows)
 
     def why_never_accepted(
