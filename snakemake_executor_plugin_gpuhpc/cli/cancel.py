@@ -12,12 +12,12 @@ import argparse
 import contextlib
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..detach import control
 from ..errors import GpuhpcError
+from ..grouping import group_by
 from ..protocol.notices import cancel_request
 from ..reporting.history import History, Job
 from ..reporting.job_names import find_job, names_in
@@ -205,7 +205,4 @@ def _record_as_cancelled(history: History, over: Sequence[Job]) -> None:
 
 
 def _by_journal_file(jobs: Iterable[Job]) -> Iterable[list[Job]]:
-    groups = defaultdict(list)
-    for job in jobs:
-        groups[job.journal.path].append(job)
-    return groups.values()
+    return group_by(jobs, lambda job: job.journal.path).values()

@@ -15,7 +15,7 @@ from ..protocol import code_copy
 from ..protocol.detached import DetachedRun, End, Outcome, Watch
 from ..protocol.process import DEAD_AFTER_SECONDS, Process
 from ..protocol.workspace import Workspace
-from ..scheduling.backends.dead_ends import PendingJobs
+from ..scheduling.backends.dead_ends import DeadEnds
 from ..scheduling.bash import script_lines
 from ..site.load import profiles_dir
 from ..slurm.commands import Commands, SlurmError
@@ -152,7 +152,7 @@ def _can_never_start(job: QueueRow, cluster: str | None) -> bool:
     is_hopeless = is_permanent_reason(job.reason) or job.reason == "PartitionInactive"
     if is_hopeless and "," not in job.partition:  # in a list, it may hold for only one
         return True
-    return any(PendingJobs(Commands(), interval=0).why_never(cluster, [job]).values())
+    return any(DeadEnds(Commands(), interval=0).why_never_starts(cluster, [job]).values())
 
 
 def _spawn(run: DetachedRun, argv: Sequence[str]) -> None:

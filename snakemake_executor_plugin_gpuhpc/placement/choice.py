@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from ..grouping import group_by
 from ..resources.request import Request
 from ..site.model import Site
 from .candidates import Candidate
-from .constraints import Offer, group_by, have_enough_nodes, is_raised_to_minimum
+from .constraints import Offer, have_enough_nodes, is_raised_to_minimum
 from .options import resource_options
 from .prices import price_of
 from .selector import Selector, asks_slurm_for_gpu_memory, find_selector, how_it_runs
@@ -43,9 +44,9 @@ def choose(
         price = prices.get(id(offer))
         return round(price.per_hour, 9) if price else math.inf
 
-    groups = group_by(offers, lambda o: request.partition and o.partition)
+    groups = group_by(offers, lambda o: request.partition and o.partition).values()
     serving = [o for group in groups for o in _as_good_as_usual(request, group)]
-    tiers = group_by(sorted(serving, key=rate), rate)
+    tiers = group_by(sorted(serving, key=rate), rate).values()
     by_price = (_smallest_gpu_first(request, site, tier, reachable) for tier in tiers)
     cheapest, *dearer = [choices for choices in by_price if choices] or [usual]
     return [*cheapest, *(c._replace(is_dearer=True) for tier in dearer for c in tier)]
@@ -68,17 +69,17 @@ def _choose_among(
     merge = partial(_merge, request, site, reachable)
     while offers:
         # Each partition that the rule itself lists keeps its own best offers.
-        groups = group_by(offers, lambda o: request.partition and o.partition)
+        groups = group_by(offers, lambda o: request.partition and o.partition).values()
         best = sorted((o for group in groups for o in _best(request, group)), key=_gpu_memory)
         choices = merge(best)
-        partitions = group_by(best, lambda o: o.partition)
+        partitions = group_by(best, lambda o: o.partition).values()
         # With no model named, the smallest GPU goes first, unless Slurm can be left to choose.
         slurm_can_choose = len(choices) == 1 and (len(partitions) == 1 or request.partition)
         we_choose_size = request.gpu_mem_mib and not asks_slurm_for_gpu_memory(
             request, site, best[0]
         )
         if not request.models and (we_choose_size or not slurm_can_choose):
-            choices = merge(group_by(best, _gpu_memory)[0]) + choices
+            choices = merge(group_by(best, _gpu_memory)[_gpu_memory(best[0])]) + choices
         # Slurm refuses a list of partitions if the account may not use one of them.
         if not request.partition:
             choices += [c._replace(is_fallback=True) for part in partitions for c in merge(part)]
@@ -114,7 +115,8 @@ def _best(request: Request, left: list[Offer]) -> list[Offer]:
     """Narrow the suitable offers by each preference in turn: route, time, threads."""
     left = _suitable(request, left)
     # The site file lists its preferred route first. Routes of the same rank are as good.
-    left = group_by(left, lambda o: o.route_name if o.route.rank is None else o.route.rank)[0]
+    by_rank = group_by(left, lambda o: o.route_name if o.route.rank is None else o.route.rank)
+    left = next(iter(by_rank.values()))
     if not request.minutes:  # it is not known how long the job will run
         left = _highest(left, _time_allowed)
     return _highest(left, lambda o: min(o.cores, request.threads))
@@ -149,7 +151,8 @@ def _merge(
             return []
         if selector := find_selector(request, site, group, reachable):
             return [Choice(group, selector)]
-        parts = group_by(group, _SPLITS[splits_done]) if splits_done < len(_SPLITS) else []
-        return [choice for part in parts for choice in select(part, splits_done + 1)]
+        parts = group_by(group, _SPLITS[splits_done]) if splits_done < len(_SPLITS) else {}
+        return [choice for part in parts.values() for choice in select(part, splits_done + 1)]
 
-    return [choice for group in group_by(offers, what_must_match) for choice in select(group)]
+    groups = group_by(offers, what_must_match).values()
+    return [choice for group in groups for choice in select(group)]

@@ -1,10 +1,11 @@
 """Size the job for each candidate, and check it against the limits of the nodes and the route."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from ..grouping import group_by
 from ..resources.request import ALL_MEMORY, Request
 from ..site.model import BaseRoute, NodeClass, Route, Site
 from .candidates import Candidate, find_candidates, has_cpu_arch, node_classes
@@ -188,13 +189,6 @@ def have_enough_nodes(request: Request, candidates: Iterable[Candidate]) -> bool
     return not counts or sum(count or request.nodes for count in counts) >= request.nodes
 
 
-def group_by(offers: Iterable[Offer], key: Callable[[Offer], Hashable]) -> list[list[Offer]]:
-    groups: dict[Hashable, list[Offer]] = {}
-    for offer in offers:
-        groups.setdefault(key(offer), []).append(offer)
-    return list(groups.values())
-
-
 def divide_up(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
@@ -207,7 +201,7 @@ def _pool_classes(request: Request, short_of_nodes: list[Offer]) -> list[Offer]:
         return o.route_name, o.partition, node.identity.family, node.memory_mib, node.gres_type
 
     pooled = []
-    for pool in group_by(short_of_nodes, route_and_gpu):
+    for pool in group_by(short_of_nodes, route_and_gpu).values():
         if have_enough_nodes(request, pool):
             # One submission asks for the same cores on every node.
             threads = min(request.threads, *(o.cores for o in pool))

@@ -1,9 +1,9 @@
 """Work out what each run was charged, and how much of that was wasted."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ..grouping import group_by
 from ..placement.candidates import Candidate, all_candidates
 from ..placement.prices import Held, charges_of, format_charge, hourly_price, whole_nodes
 from ..site.model import Site
@@ -54,9 +54,7 @@ def _held(run: RunUsage, candidate: Candidate) -> Held:
 
 def add_up(runs: Iterable[RunUsage]) -> dict[str, dict[str, float]]:
     """Return the totals for each unit, as the report's JSON has them."""
-    by_unit = defaultdict(list)
-    for charge in filter(None, map(charge_for, runs)):
-        by_unit[charge.unit].append(charge)
+    by_unit = group_by(filter(None, map(charge_for, runs)), lambda charge: charge.unit)
     return {
         unit: {name: round(sum(getattr(c, name) for c in all_), 6) for name in Charge._fields[1:]}
         for unit, all_ in by_unit.items()

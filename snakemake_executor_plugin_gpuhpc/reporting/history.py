@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from .. import clock
 from ..debug import ignoring
 from ..detach.control import DetachedStatus, locate
 from ..errors import BackendError, GpuhpcError
+from ..grouping import group_by
 from ..protocol.detached import DetachedRun
 from ..protocol.workspace import Workspace
 from ..scheduling.backends import open_backend
@@ -22,7 +22,6 @@ from ..scheduling.poller import JobQuery, Poller, by_allocation
 from ..site.model import NodeClass, Site
 from ..slurm.hostlist import expand_names
 from ..slurm.squeue import QueueRow
-from ..slurm.states import WAITING
 from ..state import lifecycle
 from ..state.gpu_models import model_name, possible_node_classes
 from ..state.journal import (
@@ -61,11 +60,7 @@ class _Queue(NamedTuple):
 class History:
     """All jobs of one workflow. An orphan is an open job that no live Snakemake follows."""
 
-    def __init__(
-        self,
-        directory: Path,
-        warn: Callable[[object], None],
-    ) -> None:
+    def __init__(self, directory: Path, warn: Callable[[object], None]) -> None:
         self.workspace = Workspace.of(directory)
         if not (self.workspace.journals.is_dir() or DetachedRun.all_in(self.workspace)):
             raise GpuhpcError(
@@ -152,12 +147,9 @@ class History:
 
     def update_queued(self, jobs: Iterable[Job]) -> None:
         """Ask for the reasons and expected starts of the queued jobs that a Snakemake follows."""
-        queued = defaultdict(list)
-        for job in jobs:
-            record = job.record
-            if job.is_followed and record.phase == Phase.ACTIVE and is_queued(record.current):
-                queued[record.allocation.cluster].append(record.allocation)
-        for cluster, allocations in queued.items():
+        active = (j.record for j in jobs if j.is_followed and j.record.phase == Phase.ACTIVE)
+        queued = (record.allocation for record in active if record.current.is_queued)
+        for cluster, allocations in group_by(queued, lambda each: each.cluster).items():
             with ignoring(BackendError):  # what Snakemake last saw is shown instead
                 rows = by_allocation(self._queue(cluster))
                 for each in allocations:
@@ -232,13 +224,7 @@ class History:
         self._next_poll = clock.monotonic() + self._interval
         if not self._poller:
             use_sacct = all(job.use_sacct for job in orphans)
-            self._poller = Poller(
-                self.backend,
-                self.warn,
-                use_sacct=use_sacct,
-                interval=self._interval,
-                queue=self._queue,
-            )
+            self._poller = Poller(self.backend, self.warn, use_sacct, self._interval, self._queue)
         # The answer of squeue must not be much older than that of sacct.
         self._queues = {c: q for c, q in self._queues.items() if q.time >= self._read_at}
         statuses = self._poller.poll(query for query, _ in asked)
@@ -249,12 +235,6 @@ class History:
             job.record.current.inconclusive_since = 0.0
             policy = lifecycle.Policy.of(job.site, patience=0)
             lifecycle.apply_status(job.record, statuses[query], clock.now(), policy)
-
-
-def is_queued(submission: Submission) -> bool:
-    """Tell whether Slurm has said that it waits, or nothing has shown that it has started."""
-    state = submission.allocation.state
-    return state in WAITING if state else not submission.latest_run
 
 
 def _sizes(files: Iterable[JournalFile]) -> list[tuple[Path, int]] | None:

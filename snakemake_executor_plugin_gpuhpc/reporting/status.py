@@ -18,7 +18,7 @@ from ..state.record import (
     Submission,
 )
 from ..units import format_mib, format_minutes, format_seconds
-from .history import History, Job, is_queued
+from .history import History, Job
 from .pending_reasons import explain_reason
 
 _NO_SUBMISSION = Submission(Allocation(token=""))
@@ -170,7 +170,7 @@ def _in_slurms_words(record: Record) -> str:
         return record.cause.in_slurms_words if record.cause else ""
     if record.phase == Phase.WAITING or not record.job_id:
         return ""
-    return record.allocation.state or ("PENDING" if is_queued(record.current) else "RUNNING")
+    return record.allocation.state or ("PENDING" if record.current.is_queued else "RUNNING")
 
 
 def _short_reason(record: Record) -> str:
@@ -189,7 +189,7 @@ def _lost_work(unsaved: list[Run]) -> str:
 
 def _is_on_a_node(submission: Submission) -> bool:
     run = submission.latest_run
-    return bool(run and run.start and not run.outcome and not is_queued(submission))
+    return bool(run and run.start and not run.outcome and not submission.is_queued)
 
 
 def _was_preempted_last(record: Record) -> bool:

@@ -1,12 +1,12 @@
 """Work out what each job used, from the journal and from Slurm's accounting."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
 from ..errors import BackendError
+from ..grouping import group_by
 from ..runner.signals import sentinel
 from ..site.model import NodeClass, Site
 from ..slurm.hostlist import expand_names
@@ -82,15 +82,11 @@ def read_usage(history: History, jobs: Sequence[Job], now: float) -> list[JobUsa
 
 
 def _ask_sacct(history: History, jobs: Iterable[Job]) -> Rows:
-    ids = defaultdict(set)
-    for job in jobs:
-        for allocation in (each.allocation for each in job.record.submissions):
-            if allocation.job_id and job.use_sacct:
-                ids[allocation.cluster].add(allocation.job_id)
+    sent = (each.allocation for job in jobs if job.use_sacct for each in job.record.submissions)
     allocations: Rows = {}
-    for cluster, job_ids in ids.items():
+    for cluster, on_cluster in group_by((a for a in sent if a.job_id), lambda a: a.cluster).items():
         try:
-            found = history.backend.usage(cluster, job_ids)
+            found = history.backend.usage(cluster, {str(each.job_id) for each in on_cluster})
         except BackendError as error:
             history.warn(f"{error}; using the journal's times")
             continue

@@ -1,12 +1,12 @@
 """Cancel the jobs of some records, and check with squeue that they are gone."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from .. import clock
 from ..debug import ignoring, log_ignored
 from ..errors import BackendError
+from ..grouping import group_by
 from ..protocol.packing import Packing
 from ..protocol.shared_files import is_gone, refresh
 from ..protocol.task import withdraw_task_file
@@ -57,21 +57,19 @@ def withdraw(workspace: Workspace, records: Collection[Record]) -> list[str]:
 def cancel_records(
     workspace: Workspace,
     backend: Backend,
-    records: Iterable[Record],
+    records: Collection[Record],
     trusted: Collection[str] = (),
 ) -> list[Record]:
     """Cancel the jobs, and return those that may have survived. The others may still be ending.
 
     Slurm reuses job ids, so each is first looked up by its token, unless its record is `trusted`.
     """
-    by_cluster = defaultdict(list)
     for record in records:
         if record.job_id is None or record.current.runs or record.allocation.is_shared:
             remove_task_file(workspace, record)
-        by_cluster[record.allocation.cluster].append(record)
     return [
         survivor
-        for cluster, on_cluster in by_cluster.items()
+        for cluster, on_cluster in group_by(records, lambda r: r.allocation.cluster).items()
         for survivor in _cancel_on(workspace, backend, cluster, on_cluster, trusted)
     ]
 

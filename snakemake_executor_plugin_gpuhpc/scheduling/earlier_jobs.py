@@ -114,9 +114,8 @@ class EarlierJobs:
     def in_use(self) -> set[str]:
         """Return the tokens and logs that must not be pruned."""
         records = [entry.record for entry in self._entries]
-        return {r.log for r in records} | {
-            s.allocation.token for r in records for s in r.submissions
-        }
+        tokens = {each.allocation.token for record in records for each in record.submissions}
+        return tokens | {record.log for record in records}
 
     def sharing(self, keys: Iterable[str]) -> list[Record]:
         """Return the open records of the same jobs or outputs, the latest first."""

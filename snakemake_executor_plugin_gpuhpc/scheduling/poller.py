@@ -1,13 +1,14 @@
 """Ask Slurm about many allocations at once: at most one sacct and one squeue for each cluster."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
 from .. import clock
 from ..errors import BackendError
+from ..grouping import group_by
 from ..protocol.workspace import TOKEN
 from ..slurm.sacct import SacctRow
 from ..slurm.squeue import QueueRow
@@ -55,37 +56,24 @@ def array_index(row: QueueRow) -> int | None:
     return int(index) if index else None
 
 
+@dataclass
 class Poller:
-    """Calls `on_error` when sacct or squeue fails, and not again until that has worked."""
-
-    def __init__(
-        self,
-        backend: Backend,
-        on_error: Callable[[BackendError], None],
-        *,
-        use_sacct: bool,
-        interval: float,
-        queue: Callable[[str | None], list[QueueRow]] | None = None,  # if not the back end's own
-        checks_limits: bool = False,
-    ) -> None:
-        self._checks_limits = checks_limits
-        self._queue = queue or backend.queue
-        self._backend = backend
-        self._on_error = on_error
-        self._interval = interval
-        self._sacct_paused_until = -math.inf if use_sacct else math.inf
-        self._sacct_pause = 0.0
-        self._last_squeue = -math.inf
-        self._failing: set[str] = set()
+    backend: Backend
+    on_error: Callable[[BackendError], None]  # for sacct or squeue, once until it has worked again
+    use_sacct: bool
+    interval: float
+    queue: Callable[[str | None], list[QueueRow]] | None = None  # if not the back end's own
+    checks_limits: bool = False
+    _sacct_pause: float = 0.0
+    _sacct_paused_until: float = -math.inf
+    _last_squeue: float = -math.inf
+    _failing: set[str] = field(default_factory=set)
 
     def poll(self, queries: Iterable[JobQuery]) -> dict[JobQuery, SlurmStatus]:
-        by_cluster = defaultdict(list)
-        for query in dict.fromkeys(queries):
-            by_cluster[query.cluster].append(query)
         since_squeue = clock.monotonic() - self._last_squeue
-        is_queue_due = since_squeue > _POLLS_BETWEEN_SQUEUES * self._interval
+        is_queue_due = since_squeue > _POLLS_BETWEEN_SQUEUES * self.interval
         statuses: dict[JobQuery, SlurmStatus] = {}
-        for cluster, on_cluster in by_cluster.items():
+        for cluster, on_cluster in group_by(dict.fromkeys(queries), lambda q: q.cluster).items():
             statuses |= self._poll_cluster(cluster, on_cluster, is_queue_due)
         return statuses
 
@@ -102,9 +90,8 @@ class Poller:
         queue = None if is_enough else self._squeue(cluster)
         ours = by_allocation(queue or ())
         found = {q: row for q in queries if (row := ours.get(q.key))}
-        causes = self._backend.why_never_starts(
-            cluster, found.values() if self._checks_limits else ()
-        )
+        suspects = found.values() if self.checks_limits else ()
+        causes = self.backend.why_never_starts(cluster, suspects)
         never = {q: causes.get(row.job_id, "") for q, row in found.items()}
         return {
             q: SlurmStatus(histories.get(q), queue is not None, found.get(q), never.get(q, ""))
@@ -112,13 +99,13 @@ class Poller:
         }
 
     def _sacct(self, cluster: str | None, job_ids: list[str]) -> dict[str, list[SacctRow]] | None:
-        if clock.monotonic() < self._sacct_paused_until or not job_ids:
+        if not (self.use_sacct and job_ids) or clock.monotonic() < self._sacct_paused_until:
             return None
         try:
-            history = self._backend.history(cluster, job_ids)
+            history = self.backend.history(cluster, job_ids)
         except BackendError as error:
-            longest = _LONGEST_PAUSE_IN_POLLS * self._interval
-            self._sacct_pause = min(longest, max(self._interval, 2 * self._sacct_pause))
+            longest = _LONGEST_PAUSE_IN_POLLS * self.interval
+            self._sacct_pause = min(longest, max(self.interval, 2 * self._sacct_pause))
             self._sacct_paused_until = clock.monotonic() + self._sacct_pause
             self._report("sacct", error)
             return None
@@ -128,7 +115,7 @@ class Poller:
 
     def _squeue(self, cluster: str | None) -> list[QueueRow] | None:
         try:
-            queue = self._queue(cluster)
+            queue = (self.queue or self.backend.queue)(cluster)
         except BackendError as error:
             self._report("squeue", error)
             return None
@@ -138,6 +125,6 @@ class Poller:
 
     def _report(self, command: str, error: BackendError) -> None:
         # The end of the run cuts off a query that is under way, which is not Slurm's fault.
-        if command not in self._failing and not self._backend.is_stopped:
+        if command not in self._failing and not self.backend.is_stopped:
             self._failing.add(command)
-            self._on_error(error)
+            self.on_error(error)

@@ -4,7 +4,6 @@ import errno
 import math
 import shlex
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice
@@ -12,6 +11,7 @@ from operator import attrgetter, itemgetter
 
 from .. import clock
 from ..errors import GpuhpcError
+from ..grouping import group_by
 from ..placement.place import Placement
 from ..protocol.packing import Packing
 from ..protocol.workspace import new_token
@@ -336,11 +336,8 @@ class Submitter:
 
 def _minutes_left(records: Iterable[Record]) -> dict[str, int]:
     """Return the runtime left after some slices, by id. Packed jobs get the same, to stay alike."""
-    together = defaultdict(list)
-    for record in filter(attrgetter("slices"), records):
-        together[record.allocation.token if record.allocation.is_shared else record.id].append(
-            record
-        )
+    sliced = filter(attrgetter("slices"), records)
+    together = group_by(sliced, lambda r: r.allocation.token if r.allocation.is_shared else r.id)
     left: dict[str, int] = {}
     for group in together.values():
         most = max(record.minutes_left or 0 for record in group)
@@ -349,11 +346,8 @@ def _minutes_left(records: Iterable[Record]) -> dict[str, int]:
 
 
 def _alike(jobs: Iterable[tuple[float, Request, Record]]) -> Iterator[tuple[Request, list[Record]]]:
-    alike: defaultdict[Request, defaultdict[str, list[Record]]]
-    alike = defaultdict(lambda: defaultdict(list))
-    for _, request, record in jobs:
-        alike[request][record.rule].append(record)
-    for request, by_rule in alike.items():
+    for request, alike in group_by(jobs, lambda job: job[1]).items():
+        by_rule = group_by((record for _, _, record in alike), attrgetter("rule"))
         if len(by_rule) > _RULES_KEPT_APART:
             yield request, list(chain.from_iterable(by_rule.values()))
         else:

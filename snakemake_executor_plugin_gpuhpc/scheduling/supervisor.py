@@ -172,10 +172,8 @@ class Supervisor:
         table = self.table
         with table.lock:
             due = table.schedule.due(is_urgent=bool(table.urgent))
-            if not table.in_slurm or due > clock.monotonic():
-                table.lock.wait(
-                    max(0, due - clock.monotonic()) if table.in_slurm else _IDLE_SECONDS
-                )
+            if (pause := due - clock.monotonic() if table.in_slurm else _IDLE_SECONDS) > 0:
+                table.lock.wait(pause)
                 return
             table.schedule.polled(clock.monotonic())
             asked = [

@@ -43,9 +43,8 @@ def model_name(sent: Submission, classes: Collection[NodeClass]) -> str | None:
     """Name the job's GPU: `a100`, or `a100 or t4` if it could be either. None for a CPU job."""
     if not sent.gpus:
         return None
-    return (
-        sent.allocation.model or " or ".join(sorted({node.model for node in classes})) or "unknown"
-    )
+    models = sorted({node.model for node in classes})
+    return sent.allocation.model or " or ".join(models) or "unknown"
 
 
 def offers_with_gpu_memory(site: Site, sent: Submission, like: NodeClass, mib: int) -> list[Offer]:

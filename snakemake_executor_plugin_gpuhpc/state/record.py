@@ -10,6 +10,7 @@ from typing import Any
 
 from ..protocol.notices import StopWarning
 from ..protocol.task import label_of
+from ..slurm.states import WAITING
 
 
 class Phase(StrEnum):
@@ -164,6 +165,11 @@ class Submission:
     def name(self) -> str:
         """How the names of its notices begin."""
         return f"{self.allocation.token}.{self.index}"
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether Slurm has said that it waits, or nothing has shown that it has started."""
+        return self.allocation.state in WAITING if self.allocation.state else not self.latest_run
 
     @property
     def is_ending(self) -> bool:

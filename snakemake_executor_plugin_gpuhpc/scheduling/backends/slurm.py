@@ -12,15 +12,14 @@ from ...slurm.squeue import OWN_USER, QueueRow
 from ...slurm.usage import UsageRow
 from ...slurm.variables import clean_environment
 from .base import Backend
-from .dead_ends import PendingJobs, SubmitCaps
+from .dead_ends import DeadEnds
 
 
 class SlurmBackend(Backend):
     def __init__(self, timeout: float, interval: float) -> None:
         self.is_installed = bool(shutil.which("sbatch"))
         self._commands, self._interval = Commands(timeout=timeout), interval
-        self._pending = PendingJobs(self._commands, interval)
-        self._caps = SubmitCaps(self._commands, interval)
+        self._dead_ends = DeadEnds(self._commands, interval)
 
     def submit(
         self,
@@ -31,7 +30,7 @@ class SlurmBackend(Backend):
     ) -> sbatch.SbatchResult:
         answer = sbatch.submit(self._commands, options, script, variables, placement.submit_command)
         if answer.outcome is sbatch.Outcome.ACCEPTED:
-            self._caps.forget()
+            self._dead_ends.forget_refusals()
         return answer
 
     def queue(self, cluster: str | None, users: Iterable[int] | None = OWN_USER) -> list[QueueRow]:
@@ -65,12 +64,12 @@ class SlurmBackend(Backend):
         return sinfo.query_node_tags(self._commands, cluster)
 
     def why_never_starts(self, cluster: str | None, rows: Iterable[QueueRow]) -> dict[str, str]:
-        return self._pending.why_never(cluster, rows)
+        return self._dead_ends.why_never_starts(cluster, rows)
 
     def why_never_accepted(
         self, cluster: str | None, options: Sequence[str], error: str, allocations: int
     ) -> str:
-        return self._caps.why_never(cluster, options, error, allocations)
+        return self._dead_ends.why_never_accepted(cluster, options, error, allocations)
 
     def hides_other_users(self, cluster: str | None) -> bool:
         return "jobs" in scontrol.query_config(self._commands, cluster).get("PrivateData", "")
