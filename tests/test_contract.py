@@ -23,6 +23,8 @@ srun python probe.py seen/$1/step > /dev/null
     srun --input=rows wc -l
     srun --label --ntasks=1 --gres=gpu:1 sh -c 'echo $SLURM_NTASKS'
     squeue --noheader --jobs $SLURM_JOB_ID --format=%T
+    srun --jobid $SLURM_JOB_ID --chdir=lr=0.1 ./show
+    srun --output=%j.out lr=0.1/show && cat $SLURM_JOB_ID.out
     mpirun.openmpi -n 1 ./ranks
 } > seen/$1/results
 """
@@ -59,7 +61,7 @@ OPTIONS = ["--gres=gpu:1", "--nodes=1", "--ntasks=1", "--cpus-per-task=2", "--me
 # What the architecture page says that we add, and what local Snakemake sets for every command.
 ADDED = re.compile(
     r"GPUHPC_\w+|MASTER_(ADDR|PORT)|SRUN_CPUS_PER_TASK|\w+_(NUM|MAXIMUM)_THREADS|TMP|TEMP|TEMPDIR"
-    r"|SHLVL|_|OLDPWD|\w+_PACK_GROUP_0"  # and what only a shell or srun itself reads
+    r"|SHLVL|_|OLDPWD|SLURM_JOB_SLUID|\w+_PACK_GROUP_0"  # and a shell's or Slurm's own
 )
 # These differ between any two jobs, so only their presence is compared.
 OWN = re.compile(
@@ -97,6 +99,7 @@ def test_every_way_to_run_a_job_shows_it_what_plain_sbatch_does(cluster):
     cluster.environment |= USERS_SHELL
     shutil.copy(REPO / "tests" / "probe.py", cluster.folder)
     cluster.write(SCRIPT, "probe.sh")
+    cluster.write("#!/bin/sh\necho shown", "lr=0.1/show").chmod(0o755)
     cluster.write("a\nb\nc\n", "rows")
     compiler = ["mpicc.openmpi", cluster.write(RANKS, "ranks.c"), "-o", cluster.folder / "ranks"]
     subprocess.run(compiler, check=True)
@@ -115,7 +118,7 @@ def test_every_way_to_run_a_job_shows_it_what_plain_sbatch_does(cluster):
 
     expected, *others = sorted(cluster.folder.glob("seen/*"), key=lambda p: p.name != "plain")
     assert len(others) == sum(count for _, _, count in WAYS.values())
-    assert (expected / "results").read_text().endswith("3\n0: 1\nRUNNING\n1\n")
+    assert (expected / "results").read_text().endswith("3\n0: 1\nRUNNING\nshown\nshown\n1\n")
     differences = {}
     for folder in others:
         assert (folder / "results").read_text() == (expected / "results").read_text(), folder.name

@@ -201,6 +201,8 @@ class Task(NamedTuple):
                 updated = [each.path for each in direct["outputs"] if each.is_updated]
                 added = {"written": updated, "updated": updated, "benchmark": direct["benchmark"]}
                 data["members"][0] = added | data["members"][0]  # which older files lack
+                if "max_checksum_size" in direct:  # where older files have it
+                    data["max_checksum_size"] = direct["max_checksum_size"]
             data["members"] = [_build(Member, each) for each in data["members"]]
             return _build(cls, data | {"path": path})
         except (ValueError, TypeError, KeyError) as error:

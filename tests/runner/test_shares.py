@@ -1,5 +1,6 @@
 """What a task gets of an allocation that it shares."""
 
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import psutil
 import pytest
 from harness import PATIENCE
 
+from snakemake_executor_plugin_gpuhpc.runner.allocation import stand_ins
 from snakemake_executor_plugin_gpuhpc.runner.allocation.division import Devices
 from snakemake_executor_plugin_gpuhpc.runner.allocation.member_watch import MemberWatch
 from snakemake_executor_plugin_gpuhpc.runner.allocation.share import Share
@@ -64,3 +66,30 @@ def test_inside_a_step_only_the_users_own_settings_are_passed_on():
     kept = dict.fromkeys(("SLURM_MPI_TYPE", "PMIX_MCA_gds", "SRUN_EXPORT_ENV", "SLURM_HINT"), "1")
     names = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_RANK", "PMI_FD", "SLURM_CPU_BIND", "SLURM_GPUS")
     assert clean_environment(kept | dict.fromkeys(names, "1")) == kept
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent"),
+    [
+        ("scancel ID", ""),
+        ("scancel -f ID,5", "5"),
+        ("scontrol show job ID", "show job 7"),
+        ("squeue -jID -o %L", "-j7 -o %L"),
+        ("sbatch --dependency=afterok:ID next.sh ID", "--dependency=afterok:7 next.sh ID"),
+        ("scancel ID.0", None),
+        ("scancel --signal=USR1 ID", None),
+        ("scancel --state=PENDING ID 5", None),
+        ("scontrol update JobId=ID TimeLimit=1", None),
+    ],
+)
+def test_no_command_acts_on_the_neighbours(tmp_path, typed, sent):
+    """`sent` is what reaches the real command, or None for a refusal."""
+    share = Share("123456789", "7", "7", os.getpid(), str(tmp_path))
+    argv = typed.replace("ID", share.job_id).split()
+    (tmp_path / argv[0]).symlink_to("/bin/echo")
+    variables = share.environment({"PATH": str(tmp_path)})
+    argv = [sys.executable, "-m", stand_ins.__name__, *argv]
+    done = subprocess.run(argv, env=variables, capture_output=True, text=True)
+    assert done.stdout.strip() == (sent or "").replace("ID", share.job_id)
+    assert done.returncode == ("--gpuhpc-no-packs" in done.stderr) == (sent is None)
+    assert bool(share.request()) == (argv[3] == "scancel" and sent is not None)

@@ -291,7 +291,6 @@ def srun_help(cluster_of):
         ("--container-image=x sh", None),
         ("--export=NONE sh", None),
         ("-n1 sh : -n1 sh", None),
-        ("-n1 no-such-program", None),
         ("--version", None),
     ],
 )

@@ -241,16 +241,20 @@ def test_each_job_runs_at_once_on_nodes_with_two_threads_to_a_core(tmp_path):
 def test_steps_of_a_packed_job_divide_its_own_gpus_and_ranks_find_each_other(whole):
     show = "sh -c 'echo $CUDA_VISIBLE_DEVICES >> {kind}.{{wildcards.n}}; {then}'"
     both = "until [ $(wc -l < steps.{wildcards.n}) = 2 ]; do sleep 0.1; done"
-    step = f"srun --exact --gres=gpu:1 {show.format(kind='steps', then=both)}"
+    step = f"srun --exact -c1 --gpus-per-task=1 {show.format(kind='steps', then=both)}"
     ranks = f"srun -n2 --gpus-per-task=1 {show.format(kind='ranks', then='true')}"
     subprocess.run(
         ["mpicc.mpich", whole.write(MPI_PROGRAM, "sum.c"), "-o", whole.folder / "sum"], check=True
     )
-    mpi = "mpiexec.mpich -n 2 ./sum > sum.{wildcards.n}"
+    in_turn = (
+        "srun -c2 sh -c 'mkdir busy.$0; sleep 0.5; rmdir busy.$0 || touch clash' {wildcards.n}"
+    )
+    mpi = f"{in_turn} & {in_turn}; wait; [ ! -e clash ]; "
+    mpi += "mpiexec.mpich -n 2 ./sum > sum.{wildcards.n}"
     sweep(
         whole, 2, f"{show.format(kind='own', then='true')}; {step} & {step}; wait; {ranks}; {mpi}"
     )
-    whole.run("--set-resources=train:gpu=2")
+    whole.run("--set-resources=train:gpu=2", "--set-threads=train=2")
     for n in "01":
         own = whole.read(f"own.{n}").split(",")
         assert sorted(whole.lines(f"steps.{n}")) == sorted(whole.lines(f"ranks.{n}")) == own

@@ -16,8 +16,9 @@ from collections.abc import Mapping, Sequence
 
 from ...debug import ignoring
 from ..signals.processes import exit_as
+from .share import OF_THE_ALLOCATION
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS = 0.1
 _STOPPING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
@@ -50,31 +51,38 @@ def _serve(
     with relay:
         _, streams, _, _ = socket.recv_fds(relay, 1, 4)
         folder, variables = json.loads(relay.makefile("rb", buffering=0).readline())
-        variables = {k: v for k, v in variables.items() if not k.startswith("SLURM_ARRAY_")}
+        variables = {k: v for k, v in variables.items() if not k.startswith(OF_THE_ALLOCATION)}
         variables |= of_tasks[int(variables["SLURM_LOCALID"]) % len(of_tasks)]
         variables |= {"PMI_FD": str(streams[3])} if streams[3:] else {}
-        stdin, stdout, stderr = streams[:3]
-        process = subprocess.Popen(
-            ["/usr/bin/env", "--", *argv],  # which says so if the command cannot be run
-            cwd=folder,
-            env=variables,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            pass_fds=streams[3:],
-        )
-        for stream in streams:
-            os.close(stream)
-        threading.Thread(target=_pass_signals_on, args=(relay, process), daemon=True).start()
+        stdin, stdout, stderr, *pmi = streams
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd=folder,
+                env=variables,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=pmi,
+                process_group=0,
+            )
+        except OSError as error:
+            os.write(stderr, os.fsencode(f"gpuhpc: {argv[0]} cannot be run: {error.strerror}\n"))
+            return
+        finally:
+            for stream in streams:
+                os.close(stream)
+
+        def report_end() -> None:
+            with ignoring(OSError):
+                relay.sendall(b"%d\n" % process.wait())
+
+        threading.Thread(target=report_end).start()
         with ignoring(OSError):
-            relay.sendall(b"%d\n" % process.wait())
-
-
-def _pass_signals_on(relay: socket.socket, process: "subprocess.Popen[bytes]") -> None:
-    with ignoring(OSError):
-        while number := relay.recv(1):
-            process.send_signal(number[0])
-    process.kill()  # Slurm has killed the relay
+            while number := relay.recv(1):
+                process.send_signal(number[0])
+        with ignoring(ProcessLookupError):  # as Slurm does with all that is left of a step
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _short(path: str) -> str:

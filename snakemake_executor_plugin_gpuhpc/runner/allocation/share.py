@@ -11,6 +11,7 @@ from ...protocol.notices import StopWarning
 
 VARIABLE = "GPUHPC_SHARE"
 KILL_WAIT_SECONDS = 30  # from a task's warning until it is killed, as Slurm's default
+OF_THE_ALLOCATION = ("SLURM_ARRAY_", "SLURM_JOB_SLUID")  # how their names begin
 # Above Slurm's MaxJobId, so that no job has them, and still within a C int.
 _JOB_IDS = range(100_000_000, 2_100_000_000)
 _STRIDE = 1_236_067_977  # the golden section of that range, which keeps allocations far apart
@@ -70,7 +71,8 @@ class Share(NamedTuple):
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Turn the allocation's variables into those of a job that has only this share."""
-        own = {name: v for name, v in inherited.items() if not name.startswith("SLURM_ARRAY_")}
+        hidden = OF_THE_ALLOCATION if self.has_neighbours else "SLURM_ARRAY_"
+        own = {name: value for name, value in inherited.items() if not name.startswith(hidden)}
         if self.job_id != self.address:
             own |= self.variables | dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), self.job_id)
             own[VARIABLE] = json.dumps(self)

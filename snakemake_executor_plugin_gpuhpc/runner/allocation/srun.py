@@ -4,6 +4,7 @@ import argparse
 import fcntl
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -22,11 +23,16 @@ _OPTION_IN_HELP = re.compile(r"^ +(?:(-\w),? +)?(--[\w-]+)(=?)", re.MULTILINE)
 _NO_PLAIN_COMMAND = re.compile(r"--(multi-prog|bcast)")
 _IN_OTHER_SOFTWARE = re.compile(r"--(pty|container|environment|uenv)")
 _FEW_VARIABLES = re.compile(r"--export(?!=ALL)")  # our Python may need the others
-_ONE_PLAIN_TASK = re.compile(r"( ?((-[nN]|--ntasks|--nodes)[ =]?1|-u|--unbuffered|--mem\S+))*")
+_ONE_PLAIN_TASK = re.compile(r"( ?((-N|--nodes)[ =]?1|-u|--unbuffered|--(mem|jobid)\S*( \d\w*)?))*")
 # With these, srun would wait for cores or GPUs of the allocation, which the neighbours hold.
 _CHOOSING_VARIABLES = re.compile(
     r"(SLURM|SRUN)_(CPUS_PER_\w+|GPUS(_PER_\w+)?|GRES|TRES_\w+|[CG]PU_BIND|HINT|EXACT|EXCLUSIVE"
     r"|THREADS_PER_CORE|MEM_PER_\w+)"
+)
+_ONLY_PRINT = {"--version", "-V", "--help", "-h", "--usage"}
+_REFUSED = (
+    "this srun cannot be kept to the cores and GPUs of a job that shares a Slurm job. Write its "
+    "options in full, or take the rule out of its group, or use --gpuhpc-no-packs."
 )
 _SET_ANEW_IN_A_STEP = ("SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE", "TMPDIR")
 _SET_FOR_AN_ARRAY = [f"SLURM_ARRAY_TASK_{name}" for name in ("COUNT", "MAX", "MIN", "STEP")]
@@ -36,17 +42,22 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 def command_line(arguments: list[str], variables: dict[str, str], share: Share) -> list[str]:
     """Return what to run for an `srun` with these arguments, and adjust its `variables`."""
     count = count_options(arguments, subprocess.check_output(["srun", "--help"], text=True))
-    options, command = arguments[: count or 0], arguments[count or 0 :]
-    is_plain = count is not None and not any(map(_IN_OTHER_SOFTWARE.match, options))
+    is_bound = share.has_neighbours and not share.has_ranks
+    if count is None and is_bound and not _ONLY_PRINT.intersection(arguments):
+        raise GpuhpcError(_REFUSED)
+    if count is None:
+        return ["srun", *arguments]
+    options, command = _with_own_id(arguments[:count], share), arguments[count:]
+    is_plain = not any(map(_IN_OTHER_SOFTWARE.match, options))
     settings = json.loads(variables[srun_task.VARIABLE])
     own = dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), share.job_id)
     if share.has_other_id and is_plain:
         own["PATH"] = f"{own_code.BIN}:{variables['PATH']}"
-    if share.has_neighbours and not share.has_ranks:
+    if is_bound:
+        options, of_tasks = _within(share, options, variables)
         hidden = list(filter(_CHOOSING_VARIABLES.fullmatch, variables))
         own |= {name: variables[name] for name in _SET_ANEW_IN_A_STEP if name in variables}
         own |= {name: variables.pop(name) for name in hidden}
-        options, of_tasks = _within(share, options, Devices(variables, share.vendor, share.gpus))
         # Inside a step, srun would get the signal of the grace time, and kill its task at once.
         is_at_risk = (
             share.is_step and settings["may_be_preempted"] and slurm_signals_every_process()
@@ -59,41 +70,65 @@ def command_line(arguments: list[str], variables: dict[str, str], share: Share) 
             path = f"{share.tmpdir}/.gpuhpc-srun-{os.getpid()}"
             relay.start_server(path, command, [own | each for each in of_tasks])
             return ["srun", *options, *own_code.command(relay.__name__), path, settings["signal"]]
-        if share.is_step and not {"--version", "-V", "--help", "-h"}.intersection(arguments):
-            raise GpuhpcError(
-                "this srun cannot run in a job that shares a node. Use --gpuhpc-no-packs."
-            )
+        if share.is_step:
+            raise GpuhpcError(_REFUSED)
         own |= of_tasks[0]
-    if is_plain and settings["may_save"] and not any(map(_FEW_VARIABLES.match, options)):
+    may_wrap = is_plain and shutil.which(command[0]) and not any(map(_FEW_VARIABLES.match, options))
+    if may_wrap and settings["may_save"]:
         command = [*own_code.command(srun_task.__name__), json.dumps(settings), *command]
-    if count is not None and share.job_id != share.address:
+    if share.job_id != share.address:
         unset = (f"-u{name}" for name in _SET_FOR_AN_ARRAY)
-        command = ["/usr/bin/env", *unset, *map("=".join, own.items()), *command]
+        shield = ["/bin/bash", "-c", 'exec "$@"', "bash"] * ("=" in command[0])  # from env
+        command = ["/usr/bin/env", *unset, *map("=".join, own.items()), *shield, *command]
     return ["srun", *options, *command]
 
 
+def _with_own_id(options: list[str], share: Share) -> list[str]:
+    """Give --jobid the allocation's id, and a pattern such as --output=%j.log the task's."""
+    if not share.has_neighbours:
+        return options
+    own = {"%%": "%%", "%j": share.job_id, "%A": share.job_id, "%J": f"{share.job_id}.%s"}
+    named = {
+        share.job_id: share.allocation_id,
+        f"--jobid={share.job_id}": f"--jobid={share.allocation_id}",
+    }
+    return [named.get(word) or re.sub("%[%jAJ]", lambda m: own[m[0]], word) for word in options]
+
+
 def _within(
-    share: Share, options: list[str], devices: Devices
+    share: Share, options: list[str], variables: Mapping[str, str]
 ) -> tuple[list[str], list[dict[str, str]]]:
     """Answer the options that ask for cores and GPUs from the share, and not from the allocation.
 
     Return the options to send, and the variables that the others would have set in each task.
     """
     parser = argparse.ArgumentParser("srun", add_help=False, allow_abbrev=False)
-    parser.add_argument("-c", "--cpus-per-task")
-    parser.add_argument("-G", "--gpus", "--gpus-per-node", "--gres", default=str(share.gpus))
+    parser.add_argument("-n", "--ntasks", type=int, default=1)
+    parser.add_argument("-c", "--cpus-per-task", type=int)
+    parser.add_argument("-G", "--gpus", "--gpus-per-node", "--gres", default="")
     parser.add_argument("--gpus-per-task", default="")
     parser.add_argument("--cpus-per-gpu", "--cpu-bind", "--gpu-bind", "--hint")
-    parser.add_argument("--exact", "--exclusive", "--whole", action="store_true")
+    parser.add_argument("--exact", "--exclusive", action="store_true")
+    parser.add_argument("--overlap", action="store_true", default="SLURM_OVERLAP" in variables)
     asked, others = parser.parse_known_args(options)
-    gpus, count = list(range(share.gpus)), _count_of_gpus(asked.gpus)
-    if each := _count_of_gpus(asked.gpus_per_task):
-        of_tasks = [gpus[first : first + each] for first in range(0, max(1, len(gpus)), each)]
-    else:
-        of_tasks = [gpus := _free_gpus(share, count) if count < len(gpus) else gpus]
-    variables = {"SLURM_CPUS_PER_TASK": asked.cpus_per_task} if asked.cpus_per_task else {}
-    variables |= {"SLURM_GPUS_ON_NODE": str(len(gpus))} if gpus else {}
-    return others, [variables | devices.selecting(each) for each in of_tasks]
+    all_cpus, each = (
+        int(variables.get("SLURM_CPUS_ON_NODE", 1)),
+        _count_of_gpus(asked.gpus_per_task),
+    )
+    cpus = asked.cpus_per_task or int(variables.get("SLURM_CPUS_PER_TASK", asked.exact or all_cpus))
+    needs = {
+        "cpu": (cpus * asked.ntasks, all_cpus),
+        "gpu": (each * asked.ntasks or _count_of_gpus(asked.gpus), share.gpus),
+    }
+    gpus = list(range(share.gpus))
+    held = gpus[: needs["gpu"][0]] if asked.overlap else _wait_for(needs, share.tmpdir)["gpu"]
+    gpus = held if each or asked.gpus else gpus
+    of_tasks = [gpus[at : at + each] for at in range(0, len(gpus), each)] if each else []
+    own = {"SLURM_CPUS_PER_TASK": str(cpus)} if asked.cpus_per_task else {}
+    own |= {"SLURM_GPUS_ON_NODE": str(len(gpus))} if gpus else {}
+    devices = Devices(variables, share.vendor, share.gpus)
+    tasks = [f"--ntasks={asked.ntasks}"] * (asked.ntasks > 1)
+    return [*tasks, *others], [own | devices.selecting(each) for each in of_tasks or [gpus]]
 
 
 def _count_of_gpus(text: str) -> int:
@@ -103,23 +138,28 @@ def _count_of_gpus(text: str) -> int:
     return int(last) if last.isdecimal() else int(entry.startswith("gpu"))
 
 
-def _free_gpus(share: Share, count: int) -> list[int]:
-    """Wait for GPUs that the task's other steps do not have, and lock them until srun ends."""
+def _wait_for(needs: Mapping[str, tuple[int, int]], folder: str) -> dict[str, list[int]]:
+    """Wait, as srun would, until the task's other steps leave so many of each kind's total.
+
+    Return the places of each kind. They stay locked until the step ends.
+    """
     while True:
-        held: dict[int, int] = {}
-        for index in range(share.gpus):
-            if len(held) < count:
-                held[index] = os.open(f"{share.tmpdir}/.gpuhpc-gpu-{index}", os.O_CREAT, 0o600)
-                with ignoring(BlockingIOError):
-                    fcntl.flock(held[index], fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    os.set_inheritable(held[index], True)
-                    continue
-                os.close(held.pop(index))
-        if len(held) == count:
-            return list(held)
-        for descriptor in held.values():
-            os.close(descriptor)
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        held: dict[str, dict[int, int]] = {kind: {} for kind in needs}
+        for kind, (count, total) in needs.items():
+            for place in range(total):
+                if len(held[kind]) < count:
+                    lock = os.open(f"{folder}/.gpuhpc-{kind}-{place}", os.O_CREAT, 0o600)
+                    with ignoring(BlockingIOError):
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        os.set_inheritable(lock, count < total)  # the relays' server has all
+                        held[kind][place] = lock
+                        continue
+                    os.close(lock)
+        if all(len(held[kind]) == min(need) for kind, need in needs.items()):
+            return {kind: list(locks) for kind, locks in held.items()}
+        for lock in (lock for locks in held.values() for lock in locks.values()):
+            os.close(lock)
+        time.sleep(_SECONDS_BETWEEN_LOOKS * (1 + random.random()))  # or two may meet each time
 
 
 def count_options(arguments: Sequence[str], srun_help: str) -> int | None:
@@ -136,8 +176,7 @@ def count_options(arguments: Sequence[str], srun_help: str) -> int | None:
         if length is None or _NO_PLAIN_COMMAND.match(word):
             return None
         position += length
-    is_plain = ":" not in arguments and arguments[position:] and shutil.which(arguments[position])
-    return position if is_plain else None
+    return position if arguments[position:] and ":" not in arguments else None
 
 
 def _option_length(option: str, takes_value: Mapping[str, bool]) -> int | None:

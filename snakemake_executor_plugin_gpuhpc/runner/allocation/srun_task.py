@@ -82,7 +82,7 @@ def run_task(
 
 def _refresh_folders(task_file: Path, marker: Path) -> None:
     """Make this node see the files that are new. Of a node's ranks, the first does it for all."""
-    with ignoring(OSError, GpuhpcError), marker.open("a") as file:
+    with ignoring(KeyError, OSError, GpuhpcError), marker.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if not marker.stat().st_size:
             checkpoints = (top for top, _, _ in os.walk(os.environ["GPUHPC_CHECKPOINT_DIR"]))

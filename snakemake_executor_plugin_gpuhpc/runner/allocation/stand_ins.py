@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 
-from ...debug import ignoring
+from ...debug import log_ignored
 from ...errors import GpuhpcError
 from ...protocol.notices import StopWarning
 from ...protocol.task import Task
@@ -19,6 +19,7 @@ from .share import Share
 
 COMMAND_VARIABLE = "GPUHPC_STEP_COMMAND"
 _VALUE_IS_NO_JOB = re.compile(r"(?!(--)?(jobs?|jobid|dependency)=)[\w-]+=", re.IGNORECASE)
+_SAME_EFFECT = re.compile(r"-[bfQv]+|--(batch|full|quiet|verbose)")
 _ONLY_READ = {"show", "listpids", "liststeps", "write"}  # among scontrol's commands
 
 
@@ -50,7 +51,8 @@ def main(command: str, arguments: list[str]) -> int:
             if rest is None:
                 return 0
             arguments = rest
-        own = re.compile(rf"(^-j|^|[=:,]){share.job_id}(?![\w])")
+        before = ":" if command == "sbatch" else "^-j|^|[=:,]"  # there only in a dependency
+        own = re.compile(rf"({before}){share.job_id}(?!\w)")
         arguments = [
             word if _VALUE_IS_NO_JOB.match(word) else own.sub(rf"\g<1>{share.address}", word)
             for word in arguments
@@ -65,25 +67,28 @@ def main(command: str, arguments: list[str]) -> int:
 
 def _stop_alone(command: str, arguments: Sequence[str], share: Share) -> list[str] | None:
     """Carry out a cancellation or a requeue of the task. Return what is left for Slurm, if any."""
-    whole_job = re.compile(rf"(?<![\w.]){share.job_id}(?![\w.])")  # and not one of its steps
+    own = re.compile(rf"(?<!\w){share.job_id}(?!\w)")
     words = [word for word in arguments if not word.startswith("-")]
     action = words.pop(0).lower() if command == "scontrol" and words else command
     is_harmless = command not in ("scancel", "scontrol") or action in _ONLY_READ
-    if is_harmless or not any(map(whole_job.search, words)):
+    if is_harmless or not any(map(own.search, words)):
         return list(arguments)
-    has_signal = any(re.match(r"-\w*s|--si", word) for word in arguments)
-    if has_signal or action not in ("scancel", "requeue"):
+    jobs = ",".join(words).split(",")
+    others = [job for job in jobs if not own.search(job)]
+    has_options = any(word[:1] == "-" and not _SAME_EFFECT.fullmatch(word) for word in arguments)
+    if has_options or action not in ("scancel", "requeue") or {*jobs} - {share.job_id, *others}:
         raise GpuhpcError(
-            f"`{shlex.join([command, *arguments])}` would also act on the other jobs of Slurm job "
+            f"`{shlex.join([command, *arguments])}` could act on the other jobs of Slurm job "
             f"{share.address}. Take the rule out of its group, or use --gpuhpc-no-packs."
         )
     share.request_file.write_text(StopWarning.CANCEL if action == "scancel" else action)
-    # If its owner is gone, all of the allocation is being stopped, and Slurm can be asked.
-    with ignoring(ProcessLookupError):
+    try:
         os.kill(share.owner, signal.SIGCHLD)  # which only wakes it
-        others = [each for word in words for each in word.split(",") if not whole_job.search(each)]
-        return [*([action] if command == "scontrol" else []), *others] if others else None
-    return list(arguments)
+    except ProcessLookupError as error:  # its group is being stopped as a whole
+        log_ignored(error)
+        if not share.is_step:
+            return list(arguments)
+    return [*([action] if command == "scontrol" else []), *others] if others else None
 
 
 if __name__ == "__main__":
