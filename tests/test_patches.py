@@ -125,4 +125,5 @@ def test_runs_in_one_process_are_patched_only_if_they_use_gpuhpc(lab):
     lines = python(code, lab.folder, lab.environment).stdout.splitlines()
     reports = [line.removeprefix("patched: ") for line in lines if line.startswith("patched:")]
     assert reports == ["True False", "False False", "True False"]
+    assert "Building DAG" in lab.logs()  # what the Snakefile has read is not known
     assert len(lab.submissions()) == 1
