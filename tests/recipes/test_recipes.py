@@ -13,7 +13,7 @@ import psutil
 import pytest
 from harness import FIRST_SITES, LAB, REPO
 
-FRAMEWORKS = REPO / ".cache" / "frameworks"
+FRAMEWORKS = (REPO / ".cache" / "frameworks").resolve()  # a container cannot follow a link
 TOOLS = REPO / ".cache" / "tools" / "bin"
 PROBE = Path(__file__).parent / "probe"
 STEPS, HELD_AT_STEP = 200, 5
@@ -190,7 +190,7 @@ def with_own_requeue(recipe):
     return recipe.edit("resources: ", 'resources: checkpoint_signal="USR1", ')
 
 
-@for_each_interruption()
+@for_each_interruption("grace")
 def test_lightnings_own_requeue(workflow_stopped_by, how):
     recipe = with_own_requeue(Recipe(workflow_stopped_by(how), "lightning"))
     # It saves from inside the held step, which it therefore does again.
@@ -233,7 +233,7 @@ def test_torchrun(workflow_stopped_by, how):
     recipe.assert_resumed(recipe.interrupt(how, ranks=2, PROBE_SAVE_SECONDS=seconds), ranks=2)
 
 
-@for_each_interruption()
+@for_each_interruption("no-grace")
 def test_torchrun_on_two_nodes(workflow_stopped_by, how):
     recipe = Recipe(workflow_stopped_by(how), "torchrun", "Snakefile for two nodes")
     seconds = "40" if how == "grace" else "10"
@@ -261,7 +261,7 @@ def in_container(workflow, tmp_path):
     return recipe
 
 
-@for_each_interruption()
+@for_each_interruption("requeue")
 def test_apptainer(workflow_stopped_by, tmp_path, how):
     recipe = in_container(workflow_stopped_by(how), tmp_path)
     recipe.assert_resumed(recipe.interrupt(how))
