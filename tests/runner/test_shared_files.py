@@ -7,13 +7,13 @@ import time
 from types import SimpleNamespace
 
 from harness import until, with_stale_cache
-from snakemake_executor_plugin_gpuhpc.runner.allocation.core_pool import CorePool
 
 from snakemake_executor_plugin_gpuhpc.cli.logs import _Logs, _print
 from snakemake_executor_plugin_gpuhpc.protocol import local_writes, shared_files
 from snakemake_executor_plugin_gpuhpc.protocol.process import Process
 from snakemake_executor_plugin_gpuhpc.protocol.task import Task
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
+from snakemake_executor_plugin_gpuhpc.runner.allocation.pool import Pool
 from snakemake_executor_plugin_gpuhpc.state.journal_writer import JournalWriter
 
 
@@ -121,9 +121,10 @@ def cores_of_two_members(monkeypatch, cpus_of_job):
     given = []
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {2, 3, 6, 7, 8, 9})
     monkeypatch.setattr(os, "sched_setaffinity", lambda _, cores: given.append(sorted(cores)))
-    members = [SimpleNamespace(core_share=share) for share in (1 / 3, 2 / 3)]
-    task = Task("group", [], [], members=members, cores=6, gpus=0)
-    pool = CorePool(task, {"SLURM_CPUS_ON_NODE": str(cpus_of_job)})
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", str(cpus_of_job))
+    member = SimpleNamespace(gpus=0, mem_mib=0, tasks=1, nodes=1)
+    members = [SimpleNamespace(**vars(member), core_share=n / 3, pipeline=n) for n in (1, 2)]
+    pool = Pool(Task("group", [], [], members=members, cores=6, gpus=0), members)
     with pool.lend(members[0]), pool.lend(members[1]):
         return given.copy()
 

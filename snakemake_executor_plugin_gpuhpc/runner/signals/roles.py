@@ -30,7 +30,8 @@ SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
 _LAUNCHERS = CONTAINER_RUNTIMES | {
     *("starter", "starter-suid", "appinit", "sinit"),  # what a container runtime turns into
     *("torchrun", "pt_elastic", "accelerate", "deepspeed"),
-    *("mpirun", "mpiexec", "mpiexec.hydra", "hydra_pmi_proxy"),
+    *(name + kind for name in ("mpirun", "mpiexec") for kind in ("", ".mpich", ".openmpi")),
+    *("mpiexec.hydra", "hydra_pmi_proxy"),
     *("orterun", "orted", "prterun", "prted"),
     *("timeout", "make", "conda", "mamba", "micromamba", "uv", "pixi"),
 }
