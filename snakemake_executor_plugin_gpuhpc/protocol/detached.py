@@ -56,6 +56,11 @@ class Files:
         )
 
 
+@dataclass(frozen=True)
+class Evaluated:
+    digests: dict[str, str]
+
+
 @dataclass
 class Watch:
     """The process that is in charge of the run, and what the next one needs to know."""
@@ -153,6 +158,14 @@ class DetachedRun:
         """Tell whether it uses these files. A run of an earlier release may use any."""
         path = self.folder / "files.json"
         return not path.exists() or _read(path, Files).collide_with(files)
+
+    def read_evaluated(self) -> dict[str, str]:
+        """Return digests of what earlier starts have evaluated the workflow from, by name."""
+        has_file = "evaluated.json" in os.listdir(self.folder)
+        return _read(self.folder / "evaluated.json", Evaluated).digests if has_file else {}
+
+    def write_evaluated(self, digests: dict[str, str]) -> None:
+        _write(self.folder / "evaluated.json", Evaluated(digests))
 
     def read_watch(self) -> Watch:
         return _read(self.watch_file, Watch)

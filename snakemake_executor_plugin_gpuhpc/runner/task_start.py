@@ -118,7 +118,7 @@ def _run(task: Task, began: float) -> int:
             budget.count_slice(task.slice_seconds)  # in case that Slurm kills us during the save
         watch = backups.watch_warned_save() if batch.warning else None
         if watch:
-            _let_program_save(task, batch, notices, ownership, requeuer, watch)
+            _let_program_save(task, batch, notices, ownership, requeuer, watch, backups)
         ownership.check()
     except SupersededError:
         batch.kill()
@@ -184,6 +184,7 @@ def _let_program_save(
     ownership: Ownership,
     requeuer: Requeuer,
     watch: SaveWatch,
+    backups: BackupThread,
 ) -> None:
     """Warn the program, and report on its save as it goes, since Slurm may kill us at any time."""
     ownership.note_warning()
@@ -191,6 +192,8 @@ def _let_program_save(
 
     def report() -> None:
         nonlocal last_look
+        if batch.was_killed:
+            backups.stop()  # what it has left is no whole save
         ownership.check_if_due()
         if time.monotonic() - last_look >= _SECONDS_BETWEEN_LOOKS:
             requeuer.during_save(batch.warning, may_be_killed=batch.may_be_killed)

@@ -4,7 +4,6 @@ Each start reads the workflow as it was at the launch, or stops the run. A job t
 stays finished, even under --forceall, and a job that has failed stays failed.
 """
 
-import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,9 +11,7 @@ from typing import Any
 
 from ..debug import ignoring
 from ..errors import GpuhpcError
-from ..protocol.atomic import write_atomically
-from ..protocol.detached import FORMAT, DetachedRun
-from ..protocol.shared_files import refresh
+from ..protocol.detached import DetachedRun
 from ..protocol.stamps import digest, input_version, stamps_of
 from ..protocol.task import label_of
 from ..snakemake_internals import patches, reads
@@ -68,10 +65,7 @@ class HandOver:
 
     def _refuse_if_changed(self, dag: Any) -> None:
         """Stop the run if its results would come from two versions of something with no copy."""
-        path, now, before = self.run.folder / "evaluated.json", _digests_of_workflow(dag), {}
-        refresh([path])
-        with ignoring(FileNotFoundError):
-            before = json.loads(path.read_bytes())["digests"]
+        now, before = _digests_of_workflow(dag), self.run.read_evaluated()
         for what, value in now.items():
             if before.get(what, value) != value:
                 raise GpuhpcError(
@@ -79,7 +73,7 @@ class HandOver:
                     "from two versions of the workflow. The run stops, and its jobs go on. Start "
                     "it again to continue with the workflow as it is now."
                 )
-        write_atomically({path: json.dumps({"format": FORMAT, "digests": before | now})})
+        self.run.write_evaluated(before | now)
 
     async def _skip_finished_jobs(self, original: Any, dag: Any, *args: Any, **kwargs: Any) -> None:
         known = self._is_finished_earlier

@@ -112,7 +112,11 @@ def test_a_smaller_save_after_the_warning_is_whole(folder):
     saves.note_warning()
     write(folder, {"last.pt": "99"}, is_whole=False)
     saves.look()
+    saves.look()
     assert saves.is_whole(was_killed=False, has_obeyed_warning=True)
+    write(folder, {"last.pt": "longer, but half"}, is_whole=False)
+    saves.look()
+    assert not saves.is_whole(was_killed=True, has_obeyed_warning=True)
 
 
 def test_a_checkpoint_with_no_room_for_its_backup_still_counts_as_whole(folder, monkeypatch, capfd):

@@ -363,20 +363,19 @@ def test_nothing_leaks_from_a_parent_job_or_the_shell(lab):
         "SLURM_CLUSTERS": "elsewhere",
         "SBATCH_GRES": "gpu:1",
         "SBATCH_ARRAY_INX": "0-3",
-        "SQUEUE_STATES": "PENDING",
-        "SQUEUE_PARTITION": "none",
-        "SACCT_FORMAT": "jobid",
         "CUDA_VISIBLE_DEVICES": "5",
         "MASTER_PORT": "1",
     }
+    options = {"SQUEUE_STATES": "PENDING", "SQUEUE_PARTITION": "none", "SACCT_FORMAT": "jobid"}
     lab.write("0", "code")
-    lab.run(**leaks)
+    lab.run(**leaks, **options)
     seen = lab.lines("out")
     assert not {f"{name}={value}" for name, value in leaks.items()} & set(seen)
+    assert {f"{name}={value}" for name, value in options.items()} <= set(seen)
     assert seen.count(f"SLURM_CONF={lab.environment['SLURM_CONF']}") == 1
     assert not [line for line in seen if line.startswith("SLURM_TIME_FORMAT")]
     lab.write("4", "code")
-    assert "with exit code 4" in lab.run("--force", code=1, **leaks)
+    assert "with exit code 4" in lab.run("--force", code=1, **leaks, **options)
 
 
 AWKWARD = [

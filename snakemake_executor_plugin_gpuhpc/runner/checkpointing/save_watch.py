@@ -19,6 +19,7 @@ _HEAD_START_SECONDS = 0.1
 _MIN_LOOK_SECONDS, _MAX_LOOK_SECONDS = 0.2, 2
 _MAX_SECONDS_WITHOUT_LOOK = 120  # for a write that this node's kernel does not report
 _LONGEST_PAUSE_SECONDS, _LONGEST_PAUSE_IF_WARNED = 10, 3  # between two files of one save
+_SECONDS_TO_NOTICE_DEATH = 1
 _LONGEST_SAVE_SECONDS = 600  # a folder that is busy for longer is backed up as far as it is closed
 _LOG_SECONDS = 500  # a file that has then been open for so long is no part of a save
 
@@ -104,6 +105,8 @@ class Saves:
         """Tell whether the folder has rested for longer than between two files of one save."""
         longest = _LONGEST_PAUSE_IF_WARNED if self._is_warned else _LONGEST_PAUSE_SECONDS
         pause = min(longest, self._idle_seconds / 10)
+        if self._is_warned:  # a program that dies in its save closes its files too
+            return now - self._changed_at >= max(pause, _SECONDS_TO_NOTICE_DEATH)
         # What goes on for longer than the rest before it is a program that saves all the time.
         is_busy = pause < _MIN_LOOK_SECONDS or now - self._began_at > self._idle_seconds
         return is_busy or now - self._changed_at >= pause
