@@ -27,7 +27,7 @@ test:
 test-quick: $(VENV)/installed
 	pytest -n 2 -m "not (slurm or subprocess or slow)"
 
-# An upgrade from the first release, which this takes from git, with jobs in the queue.
+# An upgrade from the last release, which this takes from git, with jobs in the queue.
 test-upgrade: $(VENV)/installed slurm
 	pytest tests/test_upgrade.py
 
