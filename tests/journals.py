@@ -4,6 +4,7 @@ import itertools
 import json
 
 from snakemake_executor_plugin_gpuhpc.cli.main import main
+from snakemake_executor_plugin_gpuhpc.protocol.task import attributes_of
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.site.load import load_site
 from snakemake_executor_plugin_gpuhpc.state.journal_writer import JournalWriter
@@ -62,7 +63,7 @@ def finished(rule, *devices, seconds=(3600,), at=0, wait=60, card="a100-pcie", g
 
 def in_format_1(record):
     """Undo the migration, so that a record can be compared with what a release has stored."""
-    data = json.loads(json.dumps(record, default=vars))
+    data = json.loads(json.dumps(record, default=attributes_of))
     for each in data["submissions"]:
         each |= each.pop("allocation")
         each["pack_size"] = each["tasks"] if each["is_shared"] else 0

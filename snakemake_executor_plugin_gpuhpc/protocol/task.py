@@ -153,9 +153,12 @@ class Task(NamedTuple):
     path: Path = Path()  # where it was read from; not stored
 
     def write(self, path: Path) -> None:
+        private(path).write_text(self.to_json())
+
+    def to_json(self) -> str:
         stored = _as_json(self)
         del stored["path"]
-        private(path).write_text(json.dumps(stored, default=vars))
+        return json.dumps(stored, default=attributes_of)
 
     @property
     def workdir(self) -> Path:
@@ -186,9 +189,13 @@ class Task(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "Task":
-        """Read a task file, and ignore the keys that a later release has added."""
+        return cls.from_json(read_task_file(path), path)
+
+    @classmethod
+    def from_json(cls, text: bytes, path: Path = Path()) -> "Task":
+        """Parse a task file, and ignore the keys that a later release has added."""
         try:
-            data = json.loads(read_task_file(path))
+            data = json.loads(text)
             if data["format"] != TASK_FORMAT:
                 raise GpuhpcError(
                     f"{path} has format {data['format']}, and this gpuhpc reads format "
@@ -228,6 +235,11 @@ def _as_json(value: Any) -> Any:
     if hasattr(value, "_fields"):
         return dict(zip(value._fields, map(_as_json, value), strict=True))
     return value
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """Return what `vars` would, also for a class with slots."""
+    return {name: getattr(value, name) for name in getattr(value, "__slots__", ())} or vars(value)
 
 
 def _build(model: type[T], data: dict[str, Any]) -> T:

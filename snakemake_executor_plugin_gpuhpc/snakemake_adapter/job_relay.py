@@ -72,7 +72,8 @@ class JobRelay:
                 placement = self.requests.place(wanted.request)[0]
                 record, task_for_cores = self.tasks.build(job, wanted)
                 self.executor.run_job_pre(job)  # not earlier, since it evaluates the params
-                task = task_for_cores(placement.cores)
+                get_task = partial(task_for_cores, placement.cores)
+                task = get_task()
             except GpuhpcError as error:
                 self._report_failure(info, f"{title_of(job)}: {error}")
                 continue
@@ -82,13 +83,13 @@ class JobRelay:
             if self.hand_over:
                 record.detached_run = self.hand_over.token
                 if failure := self.hand_over.earlier_failure(record.members, job.attempt):
-                    self._report(info, task, jobs_by_member, record, failure)
+                    self._report(info, get_task, jobs_by_member, record, failure)
                     continue
             finished = {}
             if previous := self._failed_attempts.pop(frozenset(record.members), None):
                 self._prepare_retry(record, previous, wanted.request)
                 if record.fingerprint == previous.fingerprint:
-                    finished = self._finished(previous, task, jobs_by_member)
+                    finished = self._finished(previous, get_task, jobs_by_member)
             forced = [each for each in task.members if each.is_forced and job.attempt == 1]
             # The outputs are not marked as incomplete yet: a re-attached job may just have
             # finished, and a job that is never submitted must leave its old outputs as they are.
@@ -98,14 +99,15 @@ class JobRelay:
                 mark_incomplete=partial(
                     _begin, [j for j in jobs_by_member if j not in finished], forced
                 ),
-                on_end=partial(self._report, info, task, jobs_by_member, record),
+                on_end=partial(self._report, info, get_task, jobs_by_member, record),
                 priority=job.priority,
                 finished_members=list(finished.values()),
             )
-            edited = partial(_edited_programs, task.members)
+            edited = partial(_edited_programs, get_task)
             ready.append(ReadyJob(record, spec, partial(_has_outputs, job), is_forced, edited))
         self.take(ready)
         if len(ready) >= _MANY_JOBS:
+            gc.collect()
             gc.freeze()
 
     def after_success(self, job: Any) -> None:
@@ -131,11 +133,13 @@ class JobRelay:
             if not _is_retried(job):
                 snakemake_scheduler.finish_member(self.executor.workflow, member)
 
-    def _finished(self, record: Record, task: Task, jobs: list[Any]) -> dict[Any, Member]:
+    def _finished(
+        self, record: Record, get_task: Callable[[], Task], jobs: list[Any]
+    ) -> dict[Any, Member]:
         """Return the members of a failed group whose outputs are whole."""
         if len(jobs) == 1 or not record.submissions:
             return {}
-        first = record.submissions[0]
+        task, first = get_task(), record.submissions[0]
         done_file = self.workspace.task_file(first.allocation.token, first.index, "done")
         refresh([done_file])
         unfinished = progress.unfinished(task._replace(done_file=str(done_file)))
@@ -155,7 +159,12 @@ class JobRelay:
             self.log.warning(f"{record.label} {message}")
 
     def _report(
-        self, info: SubmittedJobInfo, task: Task, members: list[Any], wanted: Record, record: Record
+        self,
+        info: SubmittedJobInfo,
+        get_task: Callable[[], Task],
+        members: list[Any],
+        wanted: Record,
+        record: Record,
     ) -> None:
         """Tell Snakemake how `record` has ended. It is `wanted`, or an earlier one in its place."""
         job: Any = info.job
@@ -182,7 +191,7 @@ class JobRelay:
             if record.submissions:
                 self._failed_attempts[frozenset(record.members)] = record
             message = describe_failure(record, self.site, is_retried=_is_retried(job))
-            if finished := self._finished(record, task, members):
+            if finished := self._finished(record, get_task, members):
                 self.finished_members.update(finished)
                 names = [label_of(each.rule, each.wildcards) for each in finished.values()]
                 message += (
@@ -218,7 +227,8 @@ def _is_retried(job: Any) -> bool:
     return bool(job.attempt <= job.restart_times)
 
 
-def _edited_programs(members: list[Member]) -> list[str]:
+def _edited_programs(get_task: Callable[[], Task]) -> list[str]:
+    members = get_task().members
     return [path for member in members for path in checkpoints.edited_since_start(member)]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
@@ -120,18 +121,31 @@ class TaskBuilder:
             verbose=bool(self._workflow.output_settings.verbose),
             max_checksum_size=self._workflow.dag.max_checksum_file_size,
         )
+        jobs = [each for each, _ in wanted.members]
         threads = 0 if job.is_group() else job.threads
+        return record, partial(self._for_cores, job, jobs, threads, inputs, _compress(task), {})
 
-        @cache
-        def with_threads(threads: int) -> Task:
-            direct, jobs = self._resolve(job, threads, inputs), [each for each, _ in wanted.members]
-            whole = task._replace(
-                direct=direct, members=list(map(partial(self._with_shell, direct), members, jobs))
-            )
-            is_sure = direct and not (direct.read_variables or direct.read_files)
-            return whole if is_sure else self._for_inner_snakemake(whole, job, jobs)
-
-        return record, lambda cores: with_threads(min(threads, cores))
+    def _for_cores(
+        self,
+        job: Any,
+        jobs: list[Any],
+        threads: int,
+        inputs: list[Stamp],
+        begun: bytes,
+        by_threads: dict[int, bytes],
+        cores: int,
+    ) -> Task:
+        """Complete a task. Each is kept compressed, since thousands may wait for days."""
+        threads = min(threads, cores)
+        if threads in by_threads:
+            return _decompress(by_threads[threads])
+        task, direct = _decompress(begun), self._resolve(job, threads, inputs)
+        members = list(map(partial(self._with_shell, direct), task.members, jobs))
+        task = task._replace(direct=direct, members=members)
+        if not direct or direct.read_variables or direct.read_files:
+            task = self._for_inner_snakemake(task, job, jobs)
+        by_threads[threads] = _compress(task)
+        return task
 
     def _resolve(self, job: Any, threads: int, inputs: list[Stamp]) -> DirectJob | None:
         """Return the direct job, or None if it needs a Snakemake on the node."""
@@ -219,6 +233,14 @@ class TaskBuilder:
         )
 
 
+def _compress(task: Task) -> bytes:
+    return zlib.compress(task.to_json().encode())
+
+
+def _decompress(data: bytes) -> Task:
+    return Task.from_json(zlib.decompress(data))
+
+
 def _forced_files(settings: Any) -> set[str]:
     """Return the files that the user has forced. The DAG adds the incomplete ones to its own."""
     forced = (*settings.forcerun, *(settings.targets if settings.forcetargets else ()))
@@ -229,7 +251,9 @@ def _source_of(job: Any, *, has_command: bool) -> str:
     """Return the text that may name the job's programs, as far as its command does not."""
     texts = [job.container_img_url or ""]
     if not (has_command and job.rule.shellcmd):
-        texts.append(job.rule.shellcmd or (job.rule.run_func_src if job.is_run else ""))
+        texts.append(
+            job.rule.shellcmd or (getattr(job.rule, "run_func_src", "") if job.is_run else "")
+        )
         with ignoring(Exception):  # in a group, they may need an input that is not there yet
             texts += (each for each in job.params if isinstance(each, str))
     return "\n".join(filter(None, texts))

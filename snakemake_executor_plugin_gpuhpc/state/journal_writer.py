@@ -16,12 +16,13 @@ from ..debug import ignoring
 from ..errors import GpuhpcError
 from ..protocol.process import DEAD_AFTER_SECONDS, HEARTBEAT_SECONDS, Process
 from ..protocol.shared_files import is_gone
+from ..protocol.task import attributes_of
 from ..protocol.workspace import Workspace, new_record_id
 from .journal import FORMAT, JournalFile, journal_paths, read_journal_files
 from .record import Record
 
 _LINES_PER_WRITE = 500
-_ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"), check_circular=False)
+_ENCODER = json.JSONEncoder(default=attributes_of, separators=(",", ":"), check_circular=False)
 
 
 class JournalWriter:

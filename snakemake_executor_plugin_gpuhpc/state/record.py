@@ -111,7 +111,7 @@ class Run:
         return max(0.0, (self.end or now) - self.start) if self.start else 0.0
 
 
-@dataclass
+@dataclass(slots=True)
 class Allocation:
     """What Slurm grants: one job, or one element of an array. It runs one task or several.
 
@@ -186,7 +186,7 @@ class Submission:
         return self.runs.setdefault(self.allocation.restarts if restart is None else restart, Run())
 
 
-@dataclass
+@dataclass(slots=True)  # with so many fields, each record's own dict would take 1.5 KB
 class Record:
     """One attempt at a task, with all of its submissions."""
 

@@ -15,7 +15,7 @@ from snakemake_executor_plugin_gpuhpc.errors import GpuhpcError
 from snakemake_executor_plugin_gpuhpc.protocol.detached import DetachedRun
 from snakemake_executor_plugin_gpuhpc.protocol.notices import StopWarning, read_notices
 from snakemake_executor_plugin_gpuhpc.protocol.packing import Packing
-from snakemake_executor_plugin_gpuhpc.protocol.task import Task
+from snakemake_executor_plugin_gpuhpc.protocol.task import Task, attributes_of
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.site.model import Site
 from snakemake_executor_plugin_gpuhpc.state.journal import (
@@ -121,7 +121,7 @@ def test_an_old_refusal_is_split_into_errors_and_options():
     )
     assert (record.reason, record.cause) == ("was not accepted by sbatch", Cause.REFUSED)
     assert record.refusals == [Refusal("no\nnever", "-p a"), Refusal("bad QoS", "-p b -q c")]
-    assert parse_record(json.loads(json.dumps(record, default=vars))) == record
+    assert parse_record(json.loads(json.dumps(record, default=attributes_of))) == record
 
 
 def test_notices_are_read_in_order_and_unknown_or_broken_ones_are_skipped(tmp_path):

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snakemake_executor_plugin_gpuhpc.protocol.notices import Notice, NoticeType, StopWarning
+from snakemake_executor_plugin_gpuhpc.protocol.task import attributes_of
 from snakemake_executor_plugin_gpuhpc.slurm.sacct import SacctRow
 from snakemake_executor_plugin_gpuhpc.slurm.squeue import QueueRow
 from snakemake_executor_plugin_gpuhpc.state import lifecycle
@@ -171,7 +172,7 @@ class World:
             self.cancel()
 
     def restart(self, _):
-        stored = json.loads(json.dumps(self.record, default=vars))
+        stored = json.loads(json.dumps(self.record, default=attributes_of))
         assert parse_record(stored) == self.record
         self.record = parse_record(stored)
         self.record.is_inherited = self.record.phase not in (*CLOSED, Phase.WAITING)
