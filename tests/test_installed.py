@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import REPO, until
+from harness import REPO, until, wait_for
 
 
 def install(folder, *requirements):
@@ -42,6 +42,20 @@ def test_the_wheel_runs_a_gpu_job_from_a_shipped_profile(workflow_on, tmp_path):
         check=True,
     )
     assert workflow.has("r.html")
+
+    # A detached run evaluates the workflow with a copy of gpuhpc, outside site-packages.
+    workflow.write("""
+        import os
+        DEVICE = os.environ.get("CUDA_VISIBLE_DEVICES", "cpu")
+        rule device:
+            output: "device"
+            resources: gpu=1
+            shell: "echo {DEVICE} > draft; mv draft {output}"
+    """)
+    detach = [programs / "gpuhpc", "run", "--detach", "--profile", use(workflow, programs)]
+    subprocess.run(detach, cwd=workflow.folder, env=workflow.environment, check=True)
+    wait_for(lambda: workflow.has("device"), "the detached run's job")
+    assert workflow.read("device").isdecimal()
 
 
 @pytest.fixture

@@ -50,6 +50,7 @@ class JobRelay:
     workspace: Workspace
     log: SnakemakeLog
     take: Callable[[Iterable[ReadyJob]], None]
+    has_earlier_copy: Callable[[Any], bool]  # which must be followed or cancelled first
     hand_over: HandOver | None
     deletes_successful_logs: bool
     run_has_failed: bool = False  # a job has no retry left, and there is no --keep-going
@@ -63,7 +64,7 @@ class JobRelay:
         for job in sorted(jobs, key=lambda job: str(job.jobid).zfill(12)):
             for member in members_of(job):
                 forget_params(member)  # they may depend on its attempt
-            if output_cache.can_be_fetched(job):
+            if output_cache.can_be_fetched(job) and not self.has_earlier_copy(job):
                 output_cache.fetch(job)
                 continue
             info = SubmittedJobInfo(job)

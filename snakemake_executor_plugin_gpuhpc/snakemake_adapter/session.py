@@ -129,6 +129,9 @@ class Session:
             workspace=workspace,
             log=self._log,
             take=supervisor.reattacher.take,
+            has_earlier_copy=lambda job: bool(
+                supervisor.earlier_jobs.sharing(restart.keys_of([job]))
+            ),
             hand_over=self._hand_over,
             deletes_successful_logs=settings.delete_successful_logs,
         )

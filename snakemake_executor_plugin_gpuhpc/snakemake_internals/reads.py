@@ -7,6 +7,7 @@ import inspect
 import os
 import pkgutil
 import re
+import string
 import sys
 import time
 import traceback
@@ -19,6 +20,8 @@ from typing import Any, Literal
 
 import snakemake
 
+from ..debug import ignoring
+from ..protocol.code_copy import INSTALLED
 from . import patches
 
 _SET_IN_A_JOB = re.compile(r"(SLURMD?|GPUHPC|MASTER)_(?!CONF|JWT).*|.*_VISIBLE_DEVICES")
@@ -40,6 +43,7 @@ _GPU_LIBRARIES = {"torch", "jax", "tensorflow", "cupy", "cuda", "pycuda", "pynvm
 _OWN_CODE = (
     os.path.dirname(snakemake.__file__),  # the folders of its plugins begin like this too
     os.path.dirname(os.path.dirname(__file__)),
+    str(INSTALLED),  # the code in a copy keeps the names of the installed files
 )
 _LIBRARY = re.compile(
     rf"<frozen |{re.escape(os.path.dirname(os.__file__))}/|.*/(site|dist)-packages/"
@@ -62,12 +66,16 @@ class Observed:
     # A function may keep what it has read for any later call, so all rules count together.
     by_functions: Reads = field(default_factory=Reads)
     by_snakefiles: Reads = field(default_factory=Reads)
+    by_placeholders: dict[str, Reads] = field(default_factory=dict)  # of each rule's command
     began: float = field(default_factory=time.time)
     is_complete: bool = False  # through the Python API, the Snakefile is read before we are called
 
     def by_rule(self, rule: Any) -> list[Reads]:
         """Return the reads on which the command of one of the rule's jobs may depend."""
-        return [self.by_snakefiles, *([self.by_functions] if has_functions(rule) else ())]
+        if rule.name not in self.by_placeholders:
+            self.by_placeholders[rule.name] = _fill_placeholders(rule)
+        own = [self.by_snakefiles, self.by_placeholders[rule.name]]
+        return own + [self.by_functions] * has_functions(rule)
 
 
 observed = Observed()
@@ -101,6 +109,16 @@ def observing() -> Iterator[None]:
             module, _, name = function.partition(".")
             watch(pkgutil.resolve_name(module), name, partial(_note_host, f"{function}()"))
         yield
+
+
+def _fill_placeholders(rule: Any) -> Reads:
+    """Observe those that use the Snakefile's names, such as {os.environ[TMPDIR]}."""
+    reads, formatter = Reads(), string.Formatter()
+    with ignoring(ValueError):  # Snakemake reports a brace that is not closed
+        for _, name, _, _ in formatter.parse(rule.shellcmd or ""):
+            with ignoring(Exception):  # as for the job's own names
+                _evaluate(reads, formatter.get_field, name or "", (), rule.run_func.__globals__)
+    return reads
 
 
 def _read_snakefile(original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -176,7 +194,9 @@ def _reader() -> Literal["user", "import", "library", "snakemake"]:
     reader: Literal["user", "library"] = "user"
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         file = frame.f_code.co_filename
-        if file == __file__:
+        if frame.f_code is _evaluate.__code__:
+            break
+        if frame.f_globals is globals():
             continue
         if file.startswith("<frozen importlib"):
             return "import"
@@ -194,7 +214,7 @@ def users_files(dag: Any, jobs: Iterable[Any]) -> set[str]:
 
     An input of these jobs is left out if only functions have read it: they follow its changes.
     """
-    made = {os.path.abspath(path) for job in dag.jobs for path in job.output}
+    made = {os.path.abspath(path) for job in dag.jobs for path in job.products()}
     inputs = {os.path.abspath(path) for job in jobs for path in job.input}
     modules = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
     read = {path for path in observed.by_functions.files if not _is_within(path, inputs)}

@@ -160,17 +160,19 @@ def resolve(job: Any, threads: int, secrets: dict[str, str], inputs: list[Stamp]
     texts += (text for command in direct.commands for text in command.files.values())
     if name := secret_in(texts, secrets):
         raise NotResolvableError(f"it holds the value of ${name}, which may be a secret")
-    return _with_reads(direct, job, inputs)
+    return _with_reads(direct, job, inputs, secrets)
 
 
-def _with_reads(direct: DirectJob, job: Any, inputs: list[Stamp]) -> DirectJob:
+def _with_reads(
+    direct: DirectJob, job: Any, inputs: list[Stamp], secrets: Collection[str]
+) -> DirectJob:
     """Add what each start must find unchanged for the commands to be right."""
     names = {name for each in reads.observed.by_rule(job.rule) for name in each.variables}
     if folders := tuple(f"{os.path.abspath(path)}/" for path, size, _ in inputs if size is None):
         opened = list(reads.observed.by_functions.files)
         inputs = inputs + stamps_of(path for path in opened if path.startswith(folders))
     return direct._replace(
-        read_variables={name: digest(os.getenv(name)) for name in names},
+        read_variables={name: digest(os.getenv(name)) for name in names if name not in secrets},
         read_files={os.path.abspath(path): state for path, *state in inputs},
     )
 

@@ -129,7 +129,7 @@ def test_a_job_gets_the_values_of_its_node_and_the_plan_says_so(lab):
         gpus = functools.cache(own.gpus)
         MODE = os.environ["MODE"]
         rule all:
-            input: "first", "second", "mode"
+            input: "first", "second", "mode", "field"
         rule first:
             output: "first"
             params: lambda wildcards: gpus()
@@ -140,9 +140,13 @@ def test_a_job_gets_the_values_of_its_node_and_the_plan_says_so(lab):
         rule mode:
             output: "mode"
             shell: "echo {MODE} > {output}"
+        rule field:
+            output: "field"
+            shell: "echo {os.environ[SLURM_MPI_TYPE]} > {output}"
     """)
-    lab.environment["MODE"] = "login"
-    text = lab.run("--verbose", "--precommand=export MODE=node")
+    lab.environment |= {"MODE": "login", "SLURM_MPI_TYPE": "pmi2", "PYTHONDONTWRITEBYTECODE": ""}
+    text = lab.run("--verbose", "--precommand=export MODE=node SLURM_MPI_TYPE=none")
+    assert lab.read("field") == "none"
     assert lab.read("first").isdigit() and lab.read("second").isdigit()
     assert lab.read("mode") == "node" and "$MODE is not as it was at submission" in lab.logs()
     why = "because the workflow reads $CUDA_VISIBLE_DEVICES, which may differ on the node"
