@@ -8,7 +8,7 @@ SLURM := munge mariadb-server slurmdbd slurmctld slurmd slurm-client \
 TEST_TOOLS := gcc libc6-dev mpich libmpich-dev openmpi-bin libopenmpi-dev environment-modules \
 	busybox-static chromium git rsync strace
 # The tests wait for Slurm more than half of the time, so there are more workers than cores.
-WORKERS ?= 6
+WORKERS ?= 4
 WITHOUT_CONTAINERS := --ignore=tests/snakemake_adapter/test_deployment.py \
 	--deselect=tests/recipes/test_recipes.py::test_apptainer
 SUITE ?= trixie
@@ -20,7 +20,7 @@ BENCH := PYTHONPATH=tests python -m
 
 test:
 	@$(MAKE) --no-print-directory --jobs --output-sync lint test-tools guest
-	pytest -n $(WORKERS) --dist worksteal -m "not slow" \
+	pytest -n $(WORKERS) --dist worksteal -m "not slow" --durations=15 \
 		$$([ -d .cache/tools ] || echo $(WITHOUT_CONTAINERS)) \
 		$$([ -e .cache/guest/initrd ] || echo --ignore=tests/guest)
 

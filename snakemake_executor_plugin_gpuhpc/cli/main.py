@@ -1,6 +1,7 @@
 """The entry point. Each subcommand's module has `add_arguments(parser)` and `run(args) -> int`."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -78,7 +79,10 @@ def _parse_arguments(words: list[str]) -> argparse.Namespace:
     own_words = 2 if words[:1] == ["--verbose"] else 1
     args = parser.parse_args(words[:own_words])
 
+    gc.disable()  # importing makes no garbage, only work for the collector
     module = importlib.import_module(f"{__package__}.{args.subcommand.replace('-', '_')}")
+    gc.freeze()
+    gc.enable()
     subparser = argparse.ArgumentParser(
         prog=f"gpuhpc {args.subcommand}",
         description=module.__doc__,

@@ -106,7 +106,7 @@ def for_each_interruption(*in_ci):
     )
 
 
-@for_each_interruption("no-grace", "grace")
+@for_each_interruption("no-grace")
 def test_pytorch(workflow_stopped_by, how):
     recipe = Recipe(workflow_stopped_by(how), "pytorch")
     recipe.assert_resumed(recipe.interrupt(how))
@@ -144,7 +144,7 @@ def test_ranks_that_the_script_spawns_are_warned(workflow_stopped_by):
     recipe.assert_resumed(recipe.interrupt("no-grace", ranks=2), ranks=2)
 
 
-@for_each_interruption("no-grace")
+@for_each_interruption()
 def test_lightning(workflow_stopped_by, how):
     recipe = Recipe(workflow_stopped_by(how), "lightning")
     recipe.assert_resumed(recipe.interrupt(how))

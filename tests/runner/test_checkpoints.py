@@ -109,7 +109,7 @@ def test_a_requeued_job_that_runs_its_old_script_keeps_its_checkpoint(lab):
     script = SCRIPT.replace("raise SystemExit(1)", f"os.system({until('go')!r})")
     lab.write(script, "train.py")
     run = lab.start()
-    run.wait_for(lambda: list(lab.folder.glob(".snakemake/gpuhpc/checkpoints/*/*/tmp*")))
+    run.wait_for(lambda: list(lab.folder.glob(".snakemake/gpuhpc/*backups/*/*/index.json")))
     lab.write(f"{script}# a comment", "train.py")
     lab.cluster.run("scontrol", "requeue", run.job_id())
     run.wait_for(lambda: len(lab.lines("found")) == 2)

@@ -195,6 +195,7 @@ def test_a_held_requeue_is_cancelled_and_resubmitted(lab):
     run = lab.start()
     wait_for_start(lab, run, 1)
     first = run.job_id()
+    lab.wait_until_protected(int(run.wait_for(lambda: lab.lines("pid"))[0]))
     lab.cluster.run("scontrol", "requeuehold", first)
     text = run.finish()
     assert "retry 1 of 10" in text and "retry 2" not in text

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 from harness import killed_after, until, wait_for
 
+from snakemake_executor_plugin_gpuhpc import clock
 from snakemake_executor_plugin_gpuhpc.errors import GpuhpcError
 from snakemake_executor_plugin_gpuhpc.protocol.workspace import Workspace
 from snakemake_executor_plugin_gpuhpc.runner.ownership import (
@@ -20,7 +21,6 @@ from snakemake_executor_plugin_gpuhpc.runner.ownership import (
     Ownership,
     SupersededError,
 )
-from snakemake_executor_plugin_gpuhpc.state import journal_writer
 from snakemake_executor_plugin_gpuhpc.state.journal_writer import JournalWriter
 
 WORK = f"""
@@ -284,8 +284,7 @@ def test_a_run_that_was_suspended_gives_way_only_to_one_that_makes_its_files(tmp
     suspended, other, successor = (JournalWriter(Workspace.of(tmp_path), {}) for _ in range(3))
     suspended.announce(["out"])
     other.announce(["other"])
-    clock = itertools.count(time.time() + 600, 600)
-    monkeypatch.setattr(journal_writer, "time", SimpleNamespace(time=clock.__next__))
+    monkeypatch.setattr(clock, "now", itertools.count(time.time() + 600, 600).__next__)
     suspended.heartbeat()
     successor.announce(["out"])
     with pytest.raises(GpuhpcError, match="took the jobs over"):
