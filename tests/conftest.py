@@ -14,7 +14,12 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
+    chosen = set()
     for item in items:
+        if item.get_closest_marker("first_case_in_ci") and not item.get_closest_marker("slow"):
+            if item.function in chosen:
+                item.add_marker("slow")
+            chosen.add(item.function)
         if {"cluster_of", "fresh_workflow_on"} & set(item.fixturenames):
             item.add_marker("slurm")
     items.sort(key=lambda item: item.path.parent.name != "guest")  # the longest starts first

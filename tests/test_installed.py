@@ -52,7 +52,7 @@ def test_the_wheel_runs_a_gpu_job_from_a_shipped_profile(workflow_on, tmp_path):
             resources: gpu=1
             shell: "echo {DEVICE} > draft; mv draft {output}"
     """)
-    detach = [programs / "gpuhpc", "run", "--detach", "--profile", use(workflow, programs)]
+    detach = [programs / "gpuhpc", "run", "--detach", "--profile", workflow.folder / "profile"]
     subprocess.run(detach, cwd=workflow.folder, env=workflow.environment, check=True)
     wait_for(lambda: workflow.has("device"), "the detached run's job")
     assert workflow.read("device").isdecimal()

@@ -58,6 +58,10 @@ class Workflow(NamedTuple):
         entries = read_entries(read_journal_files(Workspace.of(self.folder)))
         return [entry.record for entry in entries]
 
+    def has_submitted(self) -> bool:
+        records = self.records()
+        return bool(records) and all(each.submissions or each.ended for each in records)
+
     def error(self) -> str:
         """Return the end of Snakemake's log, on one line."""
         return " ".join(read_tail(str(self.folder / _LOG))[-_QUOTED_CHARACTERS:].split())
@@ -105,7 +109,7 @@ def running(
         workflow = Workflow(folder, snakemake, backend)
         try:
             # The time that Snakemake takes to start does not count as the jobs' wait.
-            workflow.wait_for(workflow.records, _SECONDS_TO_START)
+            workflow.wait_for(workflow.has_submitted, _SECONDS_TO_START)
             yield workflow
         finally:
             snakemake.send_signal(signal.SIGINT)

@@ -54,6 +54,7 @@ def time_out(lab, run):
         (preempt, "slurm_partition=cancel"),
     ],
 )
+@pytest.mark.first_case_in_ci
 def test_the_run_outlives_its_job(lab, interrupt, resources):
     lab.write(CHAIN)
     # Without sacct, it is hardest to tell these from a cancellation.
@@ -130,6 +131,7 @@ def test_one_run_through_a_killed_job_and_a_requeue_despite_forceall_and_edits(l
     assert (status["detached"]["state"], status["total"]["done"]) == ("succeeded", 3)
 
 
+@pytest.mark.slow
 def test_failures_and_cancellations_hold_across_a_crash_and_the_limit_of_jobs_too(lab):
     lab.write(f"""
         rule all:
@@ -193,6 +195,7 @@ def test_after_scancel_it_does_not_come_back_and_its_jobs_go_on(lab, flags, whil
 
 
 @pytest.mark.parametrize("victim", ["os.getpid()", pytest.param("os.getppid()", marks=slow)])
+@pytest.mark.slow
 def test_a_crash_loop_is_bounded(lab, victim):
     lab.write(f"""
         import os
@@ -205,6 +208,7 @@ def test_a_crash_loop_is_bounded(lab, victim):
     assert text.count("Snakemake starts") == MOST_BAD_STARTS and "was given up" in text
 
 
+@pytest.mark.slow
 def test_a_job_that_fails_while_no_snakemake_runs_is_not_run_again(lab):
     lab.write(CHAIN.replace(until("go.first"), f"{until('go')}; false"))
     run = Detached(lab)

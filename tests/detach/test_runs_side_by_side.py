@@ -27,6 +27,7 @@ def test_files_collide_as_in_snakemakes_lock():
         assert run.collide_with(other) and other.collide_with(run)
 
 
+@pytest.mark.slow
 def test_three_runs_go_on_together_and_each_can_be_shown_and_cancelled(lab):
     lab.write(WORK)
     plain = lab.start("plain.out")
@@ -44,6 +45,7 @@ def test_three_runs_go_on_together_and_each_can_be_shown_and_cancelled(lab):
     one.finish("cancelled")
     lab.touch("go.plain")
     plain.finish()
+    wait_for(lambda: status_of(lab)["jobs"][1]["state"] != "running", "Slurm's word on its end")
     status = status_of(lab)
     assert [run["state"] for run in status["detached_runs"]] == ["cancelled", "running"]
     assert [job["state"] for job in status["jobs"]] == ["done", "cancelled", "running"]

@@ -185,6 +185,7 @@ def assert_no_drift(workflow):
         ),
     ],
 )
+@pytest.mark.first_case_in_ci
 def test_a_discovered_profile_places_jobs(workflow_on, site, expected):
     workflow = workflow_on(site)
     discover(workflow)
@@ -207,6 +208,7 @@ def test_unknown_gpu_models_are_marked_and_work_once_set(workflow_on):
     assert seen["four"][:2] in {("racc2-gpu-2", 4), ("racc2-gpu-3", 4)}
 
 
+@pytest.mark.slow
 def test_models_by_type_with_slices_and_closed_partitions(typed):
     site, report = discover(typed)
     assert {n.gres_type: (n.gpus, n.memory_mib // GB) for n in site.nodes.values()} == {
@@ -252,6 +254,7 @@ def test_models_by_type_with_slices_and_closed_partitions(typed):
     assert_no_drift(typed)
 
 
+@pytest.mark.slow
 def test_models_by_feature_and_partition_with_hidden_rules(featured):
     site, _ = discover(featured)
     dialect = site.dialect
@@ -342,6 +345,7 @@ SPECIAL = Layout(
 )
 
 
+@pytest.mark.slow
 def test_special_nodes_scratch_and_rarer_limits(tmp_path):
     with Sandbox(SPECIAL) as cluster:
         workflow = Workflow(tmp_path, cluster, "special")

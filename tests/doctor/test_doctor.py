@@ -41,6 +41,7 @@ def has(findings, start, text):
 
 
 @pytest.mark.parametrize("site", [*FIVE_SITES, "mila"])
+@pytest.mark.first_case_in_ci
 def test_shipped_profiles_are_clean_on_their_sandboxes(doctor, site):
     findings = doctor(site)
     # A sandbox has two nodes of each class, however many the site has.
@@ -157,7 +158,7 @@ def test_jobs_that_wait_too_long_are_cancelled_even_if_the_reply_was_lost(doctor
     workflow = workflow_on("racc2")
     lost = 'real --hold "$@" >/dev/null; echo "Socket timed out on send/recv" >&2; exit 1'
     workflow.wrap("sbatch", f'if [[ "$1" == --parsable ]]; then {lost}; fi')
-    findings = doctor("racc2", "", "--submit", "--wait=1", workflow=workflow)
+    findings = doctor("racc2", "", "--submit", "--wait=3", workflow=workflow)
     assert has(findings, "warning devices l40s", "was still PENDING (JobHeld")
     assert workflow.queued() == []
 

@@ -47,6 +47,7 @@ def test_it_states_its_cost_checks_a_save_and_a_requeue_and_names_nobody(workflo
         assert not re.search(rf"\b{name}\b", report.replace("A100-", ""))
 
 
+@pytest.mark.slow
 def test_a_refused_requeue_and_a_kill_with_no_warning_are_reported(lab):
     lab.wrap("scancel", 'set -- --full --signal=ALRM "$@"')
     lab.wrap("scontrol", '[ "$1" != requeue ] || { echo Access denied >&2; exit 1; }')
@@ -80,6 +81,7 @@ def test_a_signal_cancels_its_workflow(lab):
         ("setup: no-such-command", [], "no job on a GPU has worked", 2),
     ],
 )
+@pytest.mark.first_case_in_ci
 def test_it_stops_as_soon_as_more_jobs_are_pointless(lab, changes, arguments, why, jobs):
     assert f"were not tested: {why}" in self_test(lab, changes, *arguments, code=1)[1]
     assert len(lab.submissions()) == jobs

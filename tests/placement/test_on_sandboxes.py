@@ -57,6 +57,7 @@ def write_rules(workflow, all_resources, command, threads=1):
 
 
 @pytest.mark.parametrize("site", FIVE_SITES)
+@pytest.mark.first_case_in_ci
 def test_jobs_get_the_right_node_and_gpus(workflow_on, site):
     workflow = workflow_on(site)
     write_rules(
@@ -74,6 +75,7 @@ def test_jobs_get_the_right_node_and_gpus(workflow_on, site):
 
 
 @pytest.mark.parametrize("site", FIVE_SITES)
+@pytest.mark.first_case_in_ci
 def test_the_example_runs_unedited(workflow_on, site):
     workflow = workflow_on(site)
     snakefile = REPO / "example-workflow" / "Snakefile"

@@ -51,6 +51,7 @@ def requests_for_each_gpu(site):
 
 
 @pytest.mark.parametrize("name", EVERY_SITE)
+@pytest.mark.first_case_in_ci
 def test_each_kind_of_gpu_is_accepted_the_example_plans_and_doctor_agrees(fresh_workflow_on, name):
     site, workflow = shipped(name), fresh_workflow_on(name)
     accounts = account_source(site, None, None, lambda rule, flag: example_account(rule))

@@ -233,7 +233,7 @@ def test_torchrun(workflow_stopped_by, how):
     recipe.assert_resumed(recipe.interrupt(how, ranks=2, PROBE_SAVE_SECONDS=seconds), ranks=2)
 
 
-@for_each_interruption("no-grace")
+@for_each_interruption()
 def test_torchrun_on_two_nodes(workflow_stopped_by, how):
     recipe = Recipe(workflow_stopped_by(how), "torchrun", "Snakefile for two nodes")
     seconds = "40" if how == "grace" else "10"

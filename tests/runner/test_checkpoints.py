@@ -118,6 +118,7 @@ def test_a_requeued_job_that_runs_its_old_script_keeps_its_checkpoint(lab):
     assert lab.lines("found") == ["0", "1"]
 
 
+@pytest.mark.slow
 def test_a_requeued_job_whose_program_was_edited_starts_clean_and_names_the_file(lab):
     lab.write(f"""
         rule train:

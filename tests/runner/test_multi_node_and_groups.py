@@ -42,6 +42,7 @@ RANK_CASES = {
 
 
 @pytest.mark.parametrize("site", RANK_CASES)
+@pytest.mark.first_case_in_ci
 def test_ranks_get_their_nodes_cores_and_gpus(workflow_on, site):
     workflow = workflow_on(site)
     workflow.write(RANK, "rank.sh")
@@ -203,6 +204,7 @@ def test_a_group_is_reattached_after_its_first_member_finished(lab):
 
 
 @pytest.mark.parametrize("then", ["input changes", "preempted"])
+@pytest.mark.first_case_in_ci
 def test_a_half_finished_group_does_not_repeat_its_finished_member(lab, then):
     lab.write("old\n", "data")
     lab.write(f"""

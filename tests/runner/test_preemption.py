@@ -203,6 +203,7 @@ def test_a_held_requeue_is_cancelled_and_resubmitted(lab):
 
 
 @pytest.mark.parametrize(("model", "is_avoidable"), [("a100", True), ("t4", False)])
+@pytest.mark.first_case_in_ci
 def test_a_failed_node_is_avoided_unless_it_is_the_only_one(lab, model, is_avoidable):
     write_training_rule(lab, f'gpu_model="{model}", slurm_extra="--no-requeue"', saves=99)
     run = lab.start()
@@ -280,6 +281,7 @@ def test_slices_end_when_the_runtime_is_used_up(workflow_on):
     assert "used up its runtime of 1 min" in text and "Raise runtime" in text
 
 
+@pytest.mark.slow
 def test_a_slices_clock_stops_while_it_is_suspended(lab):
     write_training_rule(lab, "runtime=5, time_slice=1, resumable=True, checkpoint_seconds=30")
     run = lab.start()
@@ -311,6 +313,7 @@ def test_warning_one_array_task_leaves_the_other_tasks_running(lab):
     assert lab.has("out.0")
 
 
+@pytest.mark.slow
 def test_a_job_edited_before_its_restart_keeps_its_params_and_its_checkpoint(lab):
     lab.write("rate: 1\nunrelated: 1", "config.yaml")
     lab.write(f"""
@@ -376,6 +379,7 @@ def test_the_shadow_folder_of_a_preempted_job_is_removed(lab):
     assert not list(lab.folder.glob(".snakemake/shadow/*"))
 
 
+@pytest.mark.slow
 def test_an_input_that_is_replaced_between_two_starts_gives_a_fresh_checkpoint(lab):
     lab.write(f"""
         rule train:

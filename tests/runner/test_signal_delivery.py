@@ -90,6 +90,7 @@ def test_slurms_own_term_reaches_only_the_trainer(patient_lab, command):
 
 
 @pytest.mark.parametrize("launcher", ["", "srun"])
+@pytest.mark.first_case_in_ci
 def test_a_final_term_during_the_save_is_not_a_second_warning(patient_lab, launcher):
     lab = patient_lab
     write_rule(lab, f"{launcher} python train.py 3 SIGTERM", 'slurm_partition="grace"')
@@ -115,6 +116,7 @@ def test_without_ptrace_a_final_term_that_reaches_the_steps_first_is_not_doubled
     assert lab.records()[0].runs[0].warning == "signal"
 
 
+@pytest.mark.slow
 def test_without_ptrace_another_signal_still_lets_the_trainer_save(lab):
     resources = 'slurm_partition="cancel", checkpoint_signal="USR1"'
     write_rule(lab, "python train.py 0 SIGUSR1", resources)
@@ -207,6 +209,7 @@ def test_a_shell_that_saves_in_its_trap_is_a_trainer(lab, partition):
 
 
 @pytest.mark.parametrize("launcher", ["", "srun", "mpiexec.hydra -launcher fork -n 1"])
+@pytest.mark.first_case_in_ci
 def test_a_program_with_no_handler_ends_at_once_and_its_lost_work_is_reported(lab, launcher):
     lab.write(
         f"""
@@ -232,6 +235,7 @@ def test_a_program_with_no_handler_ends_at_once_and_its_lost_work_is_reported(la
 
 
 @pytest.mark.parametrize("launcher", ["", "srun"])
+@pytest.mark.first_case_in_ci
 def test_a_log_or_a_save_that_slurm_cuts_short_does_not_count_as_saved(lab, launcher):
     script = f"""
         [ $GPUHPC_RESTART_COUNT = 0 ] || exit 0

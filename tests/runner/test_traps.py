@@ -119,6 +119,7 @@ def start(workflow, script, resources="", jobs=1):
         ),
     ],
 )
+@pytest.mark.first_case_in_ci
 def test_a_trap_passes_the_warning_on_however_the_job_is_stopped(patient_lab, how, handlers):
     lab = patient_lab
     resources = {

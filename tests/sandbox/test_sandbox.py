@@ -184,6 +184,7 @@ def test_the_folder_and_the_database_are_private(sandbox: Sandbox) -> None:
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.first_case_in_ci
 def test_nothing_is_left_however_the_command_ends(ending: signal.Signals, tmp_path: Path) -> None:
     script = f"""
         trap 'squeue -h -o %T > cleaned; exit 7' INT

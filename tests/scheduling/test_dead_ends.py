@@ -52,6 +52,7 @@ OWN = "modify user {user} where account={name} set "
         ("modify qos {name} set MaxTRESPerUser=gres/gpu=1", "QOSMaxGRESPerUser"),
     ],
 )
+@pytest.mark.first_case_in_ci
 def test_the_run_ends_with_slurms_words_while_other_jobs_run(limited, change, words):
     other = limited.occupy("--partition=safe")
     limited.sacctmgr(change)

@@ -45,6 +45,7 @@ def assert_each_ran_once(workflow, count=1):
     ["echo 'sacct: error: accounting is disabled' >&2; exit 1", "exec sleep 600", "exit 0"],
     ids=["fails", "hangs", "lags"],
 )
+@pytest.mark.first_case_in_ci
 def test_jobs_are_followed_to_their_end_without_sacct(lab, fault):
     lab.wrap("sacct", fault)
     jobs(lab, 2, then="touch {output}; exit {wildcards.i}")
@@ -142,6 +143,7 @@ def test_a_renamed_job_is_still_tracked(lab):
     ],
     ids=["timed-out", "hung", "silent", "numbers", "banner"],
 )
+@pytest.mark.first_case_in_ci
 def test_a_job_whose_reply_is_lost_is_adopted(lab, fault):
     lab.wrap("sbatch", fault)
     jobs(lab, 2, resources='gpu=1, slurm_extra="--begin=now+5"', gated=False)
@@ -230,6 +232,7 @@ def test_a_log_that_cannot_be_opened_fails_the_job(lab):
     ],
     ids=["idle", "in-a-poll", "in-an-sbatch"],
 )
+@pytest.mark.first_case_in_ci
 def test_ctrl_c_cancels_all_our_jobs_and_no_others(lab, command, fault):
     other = lab.occupy("--partition=safe")
     lab.wrap(command, fault)
@@ -396,6 +399,7 @@ AWKWARD = [
     [('it\'s $(a) "50%j"', []), ("back\\slash %j", ["--gpuhpc-no-arrays"])],
     ids=["arrays", "singly"],
 )
+@pytest.mark.first_case_in_ci
 def test_awkward_wildcards_and_paths_stay_text(workflow_on, folder, flags):
     lab = workflow_on(LAB, folder)
     names = AWKWARD if not flags else AWKWARD[1:3]
@@ -519,6 +523,7 @@ def test_a_job_that_accounting_thinks_is_running_for_ever_still_ends(lab):
     assert "ended as FAILED" in lab.run(code=1)
 
 
+@pytest.mark.slow
 def test_a_time_out_names_the_resource_to_raise(lab):
     jobs(lab, resources="gpu=1, runtime=1")
     run = lab.start()

@@ -57,6 +57,7 @@ def start_now(lab, job):
 
 
 @pytest.mark.parametrize("kind", ["plain", "first-release", "original-has-no-journal"])
+@pytest.mark.first_case_in_ci
 def test_a_copied_folder_owns_none_of_the_originals_jobs(lab, tmp_path, kind):
     job = killed_while_it_works(lab)
     if kind == "first-release":

@@ -113,6 +113,7 @@ def test_a_preempted_pack_saves_and_only_its_unfinished_jobs_run_again(whole, pa
 @pytest.mark.parametrize(
     "partition", [pytest.param("requeue", marks=slow), "cancel", pytest.param("grace", marks=slow)]
 )
+@pytest.mark.slow
 def test_a_pack_goes_on_with_no_snakemake_and_a_later_run_takes_its_results(whole, partition):
     sweep(whole, 4, SAVES, f'slurm_partition="{partition}"')
     run = whole.start()
@@ -190,6 +191,7 @@ def test_the_flag_or_a_refusal_turns_packing_off(whole, flags):
 
 
 @pytest.mark.parametrize("gres", [pytest.param("Gres=gpu:a100:4", marks=slow), "Features=a100"])
+@pytest.mark.slow
 def test_a_discovered_profile_packs_gpu_jobs_and_cpu_jobs(tmp_path, gres):
     layout = Layout(
         nodes=(f"NodeName=g1 CPUs=8 RealMemory=8000 {gres}", "NodeName=c1 CPUs=4 RealMemory=8000"),

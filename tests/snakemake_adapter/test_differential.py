@@ -192,6 +192,7 @@ def test_jobs_that_succeed(prepared):
 
 
 @pytest.mark.parametrize("flags", [[], ["--keep-incomplete"]])
+@pytest.mark.first_case_in_ci
 def test_jobs_that_fail(prepared, flags):
     flags = ["--keep-going", *flags]
     local, direct = prepared(FAILS), prepared(FAILS)

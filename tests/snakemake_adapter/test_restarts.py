@@ -115,6 +115,7 @@ FORKED_GROUP = f"""
 
 
 @pytest.mark.parametrize(("then", "model"), [("preempted", "a100"), ("edited", "t4")])
+@pytest.mark.first_case_in_ci
 def test_the_rest_of_a_group_gets_the_gpus_that_it_asks_for(lab, then, model):
     lab.write(FORKED_GROUP % "a100")
     job = killed_after(lab, 2)
