@@ -169,7 +169,7 @@ def test_a_job_that_is_cancelled_in_a_pending_pack_never_starts(whole):
 @slow
 def test_an_srun_that_cannot_be_left_out_fails_with_the_way_out(whole):
     sweep(whole, 2, "srun --multi-prog programs")
-    assert "Use --gpuhpc-no-packs" in whole.run(code=1)
+    assert "use --gpuhpc-no-packs" in whole.run(code=1)
 
 
 def test_ctrl_c_cancels_every_pack(whole):
@@ -249,7 +249,7 @@ def test_steps_of_a_packed_job_divide_its_own_gpus_and_ranks_find_each_other(who
         ["mpicc.mpich", whole.write(MPI_PROGRAM, "sum.c"), "-o", whole.folder / "sum"], check=True
     )
     in_turn = (
-        "srun -c2 sh -c 'mkdir busy.$0; sleep 0.5; rmdir busy.$0 || touch clash' {wildcards.n}"
+        "srun -l -c2 sh -c 'mkdir busy.$0; sleep 0.5; rmdir busy.$0 || touch clash' {wildcards.n}"
     )
     mpi = f"{in_turn} & {in_turn}; wait; [ ! -e clash ]; "
     mpi += "mpiexec.mpich -n 2 ./sum > sum.{wildcards.n}"
