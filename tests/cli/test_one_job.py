@@ -13,6 +13,7 @@ from snakemake_executor_plugin_gpuhpc.protocol.stamps import digest
 from snakemake_executor_plugin_gpuhpc.state.record import Phase
 
 
+@pytest.mark.slow
 def test_logs_follows_a_job_through_a_retry_and_a_requeue(lab):
     lab.write(f"""
         rule train:

@@ -22,6 +22,7 @@ def gpuhpc_run(workflow, *arguments):
     return workflow.runs[-1]
 
 
+@pytest.mark.slow
 def test_it_needs_no_profile_refuses_beside_a_live_run_and_clears_a_dead_ones_lock(workflow_on):
     workflow = workflow_on("hyperion")
     workflow.write(CHAIN)

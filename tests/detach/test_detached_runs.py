@@ -69,6 +69,7 @@ def test_the_run_outlives_its_job(lab, interrupt, resources):
     assert lab.lines("starts") == ["first", "second"] and lab.lines("hooks") == ["onsuccess"]
 
 
+@pytest.mark.slow
 def test_one_run_through_a_killed_job_and_a_requeue_despite_forceall_and_edits(lab):
     lab.write("word: old", "config.yaml")
     lab.write("open(snakemake.output[0], 'w').write('old')", "write.py")
@@ -175,6 +176,7 @@ def test_gpuhpc_cancel_stops_the_run_and_its_jobs(lab):
 
 @pytest.mark.parametrize("flags", [[], pytest.param(["--gpuhpc-squeue-only"], marks=slow)])
 @pytest.mark.parametrize("while_queued", [False, pytest.param(True, marks=slow)])
+@pytest.mark.slow
 def test_after_scancel_it_does_not_come_back_and_its_jobs_go_on(lab, flags, while_queued):
     lab.write(CHAIN)
     run = Detached(lab, *flags)
@@ -250,6 +252,7 @@ def test_slurm_sends_one_mail(workflow_on, tmp_path, where):
         pytest.param("cpu_routes: {}", "has no route for CPU jobs", marks=slow),
     ],
 )
+@pytest.mark.slow
 def test_it_stays_on_the_login_node_where_the_site_needs_that(lab, key, why):
     lab.write(CHAIN)
     lab.site = lab.write(f"{LAB.read_text()}{key}\n", "site.yaml")

@@ -54,6 +54,7 @@ def test_three_runs_go_on_together_and_each_can_be_shown_and_cancelled(lab):
     assert sorted(path.name for path in lab.folder.glob("*.out")) == ["plain.out", "two.out"]
 
 
+@pytest.mark.slow
 def test_a_detached_run_keeps_its_files_and_jobs_while_it_has_no_snakemake(lab):
     lab.write(WORK)
     run = Detached(lab, "one.out")

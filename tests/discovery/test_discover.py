@@ -278,6 +278,7 @@ def test_models_by_feature_and_partition_with_hidden_rules(featured):
     assert_no_drift(featured)
 
 
+@pytest.mark.slow
 def test_a_site_that_refuses_core_counts_and_gives_default_cores(workflow_on):
     workflow = workflow_on("archer2")
     site, _ = discover(workflow)
@@ -286,6 +287,7 @@ def test_a_site_that_refuses_core_counts_and_gives_default_cores(workflow_on):
     assert_no_drift(workflow)
 
 
+@pytest.mark.slow
 def test_without_sacctmgr_and_sacct_the_rest_is_still_learned(typed):
     for command in ("sacctmgr", "sacct"):
         typed.wrap(command, "echo 'You are not running a supported plugin' >&2; exit 1")

@@ -82,6 +82,7 @@ DRIFT = [
 
 
 @pytest.mark.parametrize(("site", "changes", "kind", "text"), DRIFT, ids=[d[1] for d in DRIFT])
+@pytest.mark.first_case_in_ci
 def test_each_kind_of_drift_is_named(doctor, site, changes, kind, text):
     findings = doctor(site, changes, code=int(kind.startswith("fault")))
     assert has(findings, kind, text), findings

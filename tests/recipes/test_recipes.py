@@ -262,6 +262,7 @@ def in_container(workflow, tmp_path):
 
 
 @for_each_interruption("requeue")
+@pytest.mark.slow
 def test_apptainer(workflow_stopped_by, tmp_path, how):
     recipe = in_container(workflow_stopped_by(how), tmp_path)
     recipe.assert_resumed(recipe.interrupt(how))
@@ -279,6 +280,7 @@ def test_apptainer(workflow_stopped_by, tmp_path, how):
         pytest.param("apptainer", "Snakefile", 1, marks=slow),
     ],
 )
+@pytest.mark.slow
 def test_a_recipe_runs_without_slurm(lab, tmp_path, page, snakefile, ranks):
     recipe = in_container(lab, tmp_path) if page == "apptainer" else Recipe(lab, page, snakefile)
     argv = [*lab.snakemake, "--cores", "1", *lab.arguments]

@@ -33,6 +33,7 @@ SNAKEFILE = """
         pytest.param("", {"cheap": 6, "wide": 15, "named": 26}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_plan_and_report_agree_with_sacct(tmp_path, flags, billing):
     layout = Layout(
         nodes=(

@@ -72,6 +72,7 @@ def test_rule_names_and_wildcards_stay_text(tmp_path, capsys):
     assert seen["tip"].endswith("queued 60 s → preempted 50 s → queued 60 s → resumed 70 s")
 
 
+@pytest.mark.slow
 def test_ten_thousand_jobs_can_be_searched_and_zoomed(tmp_path, capsys):
     chance = random.Random(7)
     records = [

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from harness import LAB, until, wait_for
 from journals import finished, gpuhpc, write_journal
 
@@ -89,6 +90,7 @@ def test_gpu_time_agrees_with_sacct_over_requeues_and_resubmissions(lab):
     assert json.loads(result.stdout)["total"]["gpu_seconds"] > 0
 
 
+@pytest.mark.slow
 def test_pasted_advice_opens_a_smaller_card_to_a_measured_rule(lab):
     lab.write(f"""
         rule train:

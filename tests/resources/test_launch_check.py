@@ -40,6 +40,7 @@ def test_a_layout_that_would_hang_gets_a_note(command, resources, words):
     assert words in note if words else note is None
 
 
+@pytest.mark.slow
 def test_the_run_shows_the_note(lab):
     lab.write("""
         rule train:

@@ -191,6 +191,7 @@ def test_a_forced_rerun_starts_clean_once_and_only_for_the_forced_job(lab):
 
 
 @pytest.mark.parametrize("how", [[], ["--gpuhpc-no-direct-jobs"]], ids=["direct", "snakemake"])
+@pytest.mark.first_case_in_ci
 def test_each_repeat_starts_clean_and_no_output_loses_what_it_links_to(lab, how):
     lab.write("""
         rule all:

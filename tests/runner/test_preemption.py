@@ -59,6 +59,7 @@ def wait_for_start(workflow, run, times):
     ],
     ids=["requeue", "cancel", "no-requeue", "grace", "grace-in-own-step"],
 )
+@pytest.mark.first_case_in_ci
 def test_a_preempted_job_saves_and_is_retried_once(patient_lab, resources, launcher, submissions):
     lab = patient_lab
     write_training_rule(lab, resources, launcher=launcher)
@@ -80,6 +81,7 @@ def test_a_preempted_job_saves_and_is_retried_once(patient_lab, resources, launc
 
 
 @pytest.mark.parametrize("partition", ["cancel", "grace"])
+@pytest.mark.first_case_in_ci
 def test_the_chosen_signal_reaches_the_program(lab, partition):
     write_training_rule(
         lab, f'slurm_partition="{partition}", checkpoint_signal="USR1"', warning="USR1"
@@ -103,6 +105,7 @@ def test_a_signal_to_the_batch_shell_alone_is_passed_on_and_fails_the_job(lab):
     assert wait_for_start(lab, run, 2)[:2] == ["1", "1"]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_not_offered_after_a_change(lab):
     snakefile = """
         rule step:
@@ -217,6 +220,7 @@ def test_a_failed_node_is_avoided_unless_it_is_the_only_one(lab, model, is_avoid
     assert (f"--exclude={node}" in lab.submissions()[1]) == is_avoidable
 
 
+@pytest.mark.slow
 def test_a_job_that_slurm_restarts_after_a_node_failure_is_followed(lab):
     write_training_rule(lab, 'gpu_model="a100"', saves=99)
     run = lab.start()
@@ -361,6 +365,7 @@ def test_a_slice_ends_well_even_if_no_notice_arrives(lab):
     assert "finished slice 1" in lab.run()
 
 
+@pytest.mark.slow
 def test_the_shadow_folder_of_a_preempted_job_is_removed(lab):
     lab.write(f"""
         rule work:

@@ -79,6 +79,7 @@ def events_before_exit(workflow):
     ],
     ids=["shells", "mpiexec", "srun", "make", "driver"],
 )
+@pytest.mark.first_case_in_ci
 def test_slurms_own_term_reaches_only_the_trainer(patient_lab, command):
     lab = patient_lab
     write_rule(lab, command, 'slurm_partition="cancel"')
@@ -152,6 +153,7 @@ def test_a_step_that_alone_is_warned_fails_the_job(lab):
     ],
     ids=["fed-by-a-shell", "with-an-mpi-tool"],
 )
+@pytest.mark.first_case_in_ci
 def test_a_trainer_keeps_what_it_needs_for_its_save(lab, feeder, program):
     script = f"""
         import os, pathlib, signal, subprocess, time

@@ -21,6 +21,7 @@ def wait_for_starts(lab, count):
     wait_for(lambda: len(lab.lines("starts")) == count, f"{count} starts")
 
 
+@pytest.mark.slow
 def test_slices_go_on_and_the_next_run_collects_the_job(lab):
     resources = 'runtime="3h", time_slice="1h", resumable=True, checkpoint_seconds=3595'
     write_rule(lab, resources, last_start=2)

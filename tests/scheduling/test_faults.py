@@ -593,6 +593,7 @@ def test_a_change_is_noticed_in_a_job_that_finished_while_snakemake_was_dead(lab
     assert lab.read("out") == "2"
 
 
+@pytest.mark.slow
 def test_cancel_lists_a_dead_snakemakes_jobs_as_json(lab):
     jobs(lab)
     run = lab.start()
@@ -655,6 +656,7 @@ def test_sbatchs_own_retries_and_a_sites_own_error_are_waited_out(lab):
 
 
 @pytest.mark.parametrize("passes", [True, False])
+@pytest.mark.first_case_in_ci
 def test_an_authentication_error_is_retried_for_a_bounded_time(lab, passes):
     error = "sbatch: error: Batch job submission failed: Protocol authentication error"
     refuse = f"{{ echo '{error}' >&2; exit 1; }}"

@@ -26,6 +26,7 @@ def types_queued(workflow, jobs, *flags):
     return Counter(re.findall(r"gpu:(\w+)", asked))
 
 
+@pytest.mark.slow
 def test_a_batch_fills_the_free_gpus_of_every_type_that_fits(workflow_on):
     workflow = workflow_on("icer")
     for gpus in (8, 6):

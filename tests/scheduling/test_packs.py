@@ -126,6 +126,7 @@ def test_a_pack_goes_on_with_no_snakemake_and_a_later_run_takes_its_results(whol
     assert len(starts(whole)) == 7 and len(whole.submissions()) == 1
 
 
+@pytest.mark.slow
 def test_time_slices_keep_a_pack_together(whole):
     resources = "resumable=True, runtime=10, time_slice=1, checkpoint_seconds=50"
     sweep(whole, 4, SAVES, resources)

@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
 
+
+@pytest.mark.slow
 def test_workflow_cores_are_the_same_in_the_plan_the_run_and_the_job(lab):
     lab.write("""
         rule all:
