@@ -99,7 +99,10 @@ def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, snakemake_executor_plugin_gpuhpc as p; p.Executor; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     ours = {name.partition(".")[2] for name in loaded if "gpuhpc" in name}
-    assert len(ours) <= 8 and not {"scheduling", "snakemake_internals.patches"} & ours
+    assert ours == {
+        *("", "errors", "settings", "snakemake_internals", "snakemake_internals.entry_points"),
+        *("snakemake_adapter", "snakemake_adapter.plugin", "snakemake_adapter.api_errors"),
+    }
     assert not loaded & {"pydantic", "rich", "psutil", "jinja2"}
 
 
