@@ -82,7 +82,7 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
         super().__post_init__()
         task = self._task = self.run.task
         self._members = {_key(member.rule, member.wildcards): member for member in task.members}
-        self._pool, self._enforced_mib = Pool(task, self.run.members), enforced_memory_mib()
+        self._pool = Pool(task, self.run.members)
         self._ownership = Ownership(task, restart_count(os.environ))
         self._notices = Notices(task.path.parent, task.path.stem)
         self._preparing = threading.Lock()
@@ -162,7 +162,7 @@ class _JobExecutor(local.Executor):  # type: ignore[misc]  # Snakemake is not ty
             if job.resources.get("tmpdir") == tempfile.gettempdir():
                 job.resources.tmpdir = share.tmpdir
             label = label_of(member.rule, member.wildcards)
-            watch = _this_thread.watch = MemberWatch(share, label, self._enforced_mib)
+            watch = _this_thread.watch = MemberWatch(share, label, enforced_memory_mib())
             watch.start()
             try:
                 yield share

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -60,6 +61,7 @@ class MemberWatch(threading.Thread):
         send(with_descendants(filter(is_running, processes)), signal.SIGKILL)
 
 
+@cache
 def enforced_memory_mib() -> int:
     """Return the memory of this job if a cgroup holds it to that, and otherwise 0."""
     variables = os.environ
